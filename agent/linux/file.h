@@ -1,0 +1,16 @@
+/* Reading the kernel's small files. `directory` is a descriptor or AT_FDCWD. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "agent/value.h"
+
+/* One read into `buffer`, ended by a NUL. Returns the size, or a negative errno. Never waits on a
+ * FIFO. */
+ssize_t file_read_small(int directory, const char *path, char *buffer, size_t capacity);
+
+/* The file up to `limit` bytes. The caller frees the bytes. May block. */
+struct value file_read(int directory, const char *path, size_t limit);
+
+/* The number after `key` at the start of a line, as in "VmSwap:   12 kB". */
+struct value file_number_after(const char *text, const char *key);

@@ -1,0 +1,51 @@
+#include "agent/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#include "agent/linux/file.h"
+#include "agent/memory.h"
+
+void system_prepare_process(void) {
+    /* A reader that went away is an error of one write. */
+    (void)signal(SIGPIPE, SIG_IGN);
+}
+
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t system_boot_clock(void) {
+    return read_clock(CLOCK_BOOTTIME);
+}
+
+uint64_t system_wall_clock(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+void system_read_file(const char *context, const void *path, struct value *answer) {
+    (void)context;
+    *answer = file_read(AT_FDCWD, path, SYSTEM_FILE_LIMIT);
+}
+
+void system_measure_filesystem(const char *context, const void *path, struct value *answer) {
+    (void)context;
+    struct statvfs stats;
+    if (statvfs(path, &stats) != 0) {
+        *answer = value_unknown(-errno);
+        return;
+    }
+    struct filesystem_usage usage = {
+        .size = (uint64_t)stats.f_blocks * stats.f_frsize,
+        .free = (uint64_t)stats.f_bfree * stats.f_frsize,
+        .available = (uint64_t)stats.f_bavail * stats.f_frsize,
+        .inodes = stats.f_files,
+        .inodes_free = stats.f_ffree,
+    };
+    *answer = value_bytes(memory_copy(&usage, sizeof usage), sizeof usage);
+}

@@ -1,0 +1,123 @@
+--- Checks the arguments and option tables that scripts pass.
+local errors = require("agent.errors")
+local units = require("agent.units")
+
+local options = {}
+
+--- Gives the value in its plain form, or nil and a phrase for what was expected.
+---@alias agent.Check fun(value: any): any, string?
+
+---@param kind type
+---@param expected string
+---@return agent.Check
+local function of_type(kind, expected)
+  return function(value)
+    if type(value) == kind then
+      return value
+    end
+    return nil, expected
+  end
+end
+
+options.text = of_type("string", "text")
+options.number = of_type("number", "a number")
+options.boolean = of_type("boolean", "true or false")
+options.callback = of_type("function", "a function")
+options.table = of_type("table", "a table")
+options.duration = units.seconds
+options.size = units.bytes
+
+---@type agent.Check
+function options.name(value)
+  return type(value) == "string" and value ~= "" and value or nil, "text that is not empty"
+end
+
+---@type agent.Check
+function options.count(value)
+  return type(value) == "number" and value >= 1 and value % 1 == 0 and value or nil,
+    "a whole number from 1"
+end
+
+--- A duration that something repeats at.
+---@type agent.Check
+function options.period(value)
+  local seconds, expected = units.seconds(value)
+  return seconds and seconds >= 0.001 and seconds or nil, expected or "at least 1ms"
+end
+
+--- A name that every metric format accepts as it stands.
+---@type agent.Check
+function options.identifier(value)
+  local valid = type(value) == "string" and value:find("^[%a_][%w_]*$") and not value:find("^__")
+  return valid and value or nil, "letters, digits and _, starting with a letter"
+end
+
+--- Gives a copy whose values are all text.
+---@type agent.Check
+function options.labels(value)
+  if type(value) ~= "table" then
+    return nil, 'a table such as { team = "edge" }'
+  end
+  local labels = {}
+  for name, text in pairs(value) do
+    options.argument("a label's name", name, options.identifier)
+    local kind = type(text)
+    if kind ~= "string" and kind ~= "number" and kind ~= "boolean" then
+      errors.misuse('label "%s" must be text or a number, not %s', name, errors.show(text))
+    end
+    labels[name] = tostring(text)
+  end
+  return labels
+end
+
+---@param ... string
+---@return agent.Check
+function options.one_of(...)
+  local choices = { ... }
+  return function(value)
+    for _, choice in ipairs(choices) do
+      if value == choice then
+        return value
+      end
+    end
+    return nil, '"' .. table.concat(choices, '" or "') .. '"'
+  end
+end
+
+--- Gives `value` as `check` converts it, or throws.
+---@param what string  such as "the period"
+---@param value any
+---@param check agent.Check
+---@return any
+function options.argument(what, value, check)
+  local checked, expected = check(value)
+  if checked == nil then
+    errors.misuse("%s must be %s, not %s", what, expected, errors.show(value))
+  end
+  return checked
+end
+
+--- Gives a checked and converted copy of an option table, or throws.
+---@param owner string  such as "track" or "jsonl"
+---@param given table?
+---@param checks table<string, agent.Check>
+---@param required string[]?
+---@return table
+function options.check(owner, given, checks, required)
+  local checked = {}
+  given = given == nil and {} or options.argument(owner .. " options", given, options.table)
+  for key, value in pairs(given) do
+    if not checks[key] then
+      errors.unknown(owner .. " option", key, checks)
+    end
+    checked[key] = options.argument(('%s option "%s"'):format(owner, key), value, checks[key])
+  end
+  for _, key in ipairs(required or {}) do
+    if checked[key] == nil then
+      errors.misuse('%s needs the option "%s"', owner, key)
+    end
+  end
+  return checked
+end
+
+return options

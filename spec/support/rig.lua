@@ -1,0 +1,220 @@
+--- Real processes, folders and ports for specs. Whatever a test or a describe block makes through
+--- this module is removed when that test or block ends.
+local uv = require("luv")
+
+local rig = {}
+
+rig.agent = uv.exepath()
+rig.is_root = uv.getuid() == 0
+rig.NOBODY = 65534
+
+local scopes = { {} }
+
+function rig.enter_scope()
+  table.insert(scopes, {})
+end
+
+function rig.leave_scope()
+  local cleanups = table.remove(scopes)
+  for index = #cleanups, 1, -1 do
+    cleanups[index]()
+  end
+end
+
+function rig.defer(cleanup)
+  table.insert(scopes[#scopes], cleanup)
+end
+
+--- Runs the loop until `condition` gives a true value, and gives that. Fails at the deadline.
+function rig.eventually(what, condition, seconds)
+  local deadline = uv.hrtime() + (seconds or 20) * 1e9
+  local tick = uv.new_timer()
+  tick:start(10, 10, function() end)
+  local ok, result = pcall(condition)
+  while ok and not result and uv.hrtime() < deadline do
+    uv.run("once")
+    ok, result = pcall(condition)
+  end
+  tick:close()
+  if not ok then
+    error(result, 0)
+  end
+  return result or error("timed out waiting for " .. what, 2)
+end
+
+--- Runs the loop for a while. Prefer `eventually`, unless the time itself matters.
+function rig.pause(seconds)
+  local deadline = uv.hrtime() + seconds * 1e9
+  rig.eventually("a pause", function()
+    return uv.hrtime() >= deadline
+  end, seconds + 20)
+end
+
+function rig.read(path)
+  local file = io.open(path, "rb")
+  local content = file and file:read("*a")
+  if file then
+    file:close()
+  end
+  return content
+end
+
+function rig.make_folder(path)
+  if not uv.fs_stat(path) then
+    rig.make_folder(path:match("^(.+)/") or "/")
+    assert(uv.fs_mkdir(path, tonumber("755", 8)))
+  end
+end
+
+--- Writes a file, and the folders above it. Gives its path.
+function rig.write(path, content)
+  rig.make_folder(path:match("^(.+)/"))
+  local file = assert(io.open(path, "wb"))
+  assert(file:write(content))
+  assert(file:close())
+  return path
+end
+
+function rig.remove(path)
+  local stat = uv.fs_lstat(path)
+  if stat and stat.type == "directory" then
+    uv.fs_chmod(path, tonumber("700", 8))
+    local listing = assert(uv.fs_scandir(path))
+    for name in uv.fs_scandir_next, listing do
+      rig.remove(path .. "/" .. name)
+    end
+    assert(uv.fs_rmdir(path))
+  elseif stat then
+    assert(uv.fs_unlink(path))
+  end
+end
+
+--- A new folder that any user can read.
+function rig.folder()
+  local path = assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/agent-spec-XXXXXX"))
+  uv.fs_chmod(path, tonumber("755", 8))
+  rig.defer(function()
+    rig.remove(path)
+  end)
+  return path
+end
+
+function rig.policy(source)
+  return rig.write(rig.folder() .. "/policy.lua", source)
+end
+
+--- The path of a program from spec/workloads.
+function rig.workload(name)
+  return rig.agent:match("^(.*)/") .. "/workloads/" .. name
+end
+
+--- Copies a program to a new folder, where any user can run it, under the given name.
+function rig.copy_program(path, name)
+  local copy = rig.folder() .. "/" .. name
+  assert(uv.fs_copyfile(path, copy))
+  return copy
+end
+
+function rig.free_port()
+  local socket = uv.new_tcp()
+  assert(socket:bind("127.0.0.1", 0))
+  local port = socket:getsockname().port
+  socket:close()
+  uv.run("nowait")
+  return port
+end
+
+local Child = {}
+Child.__index = Child
+
+function Child:signal(name)
+  assert(not self.status, "the process has ended")
+  assert(uv.kill(self.pid, "sig" .. name:lower()))
+end
+
+--- Waits for its end, and the end of its output.
+function Child:wait(seconds)
+  rig.eventually(self.command .. " to end", function()
+    return self.status and self.open_pipes == 0
+  end, seconds)
+  return self
+end
+
+--- Waits for `pattern` in its stdout or stderr, and gives the first capture.
+function Child:await(pattern, seconds)
+  local found = rig.eventually(("%q from %s"):format(pattern, self.command), function()
+    local ended = self.status and self.open_pipes == 0
+    return self.stdout:match(pattern) or self.stderr:match(pattern) or ended and self
+  end, seconds)
+  assert(found ~= self, ("%s ended without %q:\n%s"):format(self.command, pattern, self.stderr))
+  return found
+end
+
+local function collect(child, stream, pipe)
+  pipe:read_start(function(_, data)
+    if data then
+      child[stream] = child[stream] .. data
+    else
+      child.open_pipes = child.open_pipes - 1
+      pipe:close()
+    end
+  end)
+end
+
+local function environment_with(changes)
+  local merged, list = uv.os_environ(), {}
+  for name, value in pairs(changes or {}) do
+    merged[name] = value
+  end
+  for name, value in pairs(merged) do
+    list[#list + 1] = value and name .. "=" .. value or nil
+  end
+  return list
+end
+
+--- Starts `argv` in a process group of its own. Options: `env` (changes; false unsets), `cwd`, `uid`
+--- and `input`. The child has `pid`, `stdout`, `stderr`, and `status` (128 + n for a signal).
+function rig.start(argv, options)
+  options = options or {}
+  local child = setmetatable({ command = argv[1], stdout = "", stderr = "", open_pipes = 2 }, Child)
+  local pipes = { uv.new_pipe(), uv.new_pipe(), uv.new_pipe() }
+  local handle, pid = uv.spawn(argv[1], {
+    args = { unpack(argv, 2) },
+    stdio = pipes,
+    env = environment_with(options.env),
+    cwd = options.cwd,
+    uid = options.uid,
+    gid = options.uid,
+    detached = true,
+  }, function(status, signal)
+    child.status = signal ~= 0 and 128 + signal or status
+  end)
+  child.pid = assert(handle and pid, ("cannot start %s: %s"):format(argv[1], pid))
+  pipes[1]:write(options.input or "")
+  pipes[1]:shutdown()
+  collect(child, "stdout", pipes[2])
+  collect(child, "stderr", pipes[3])
+  rig.defer(function()
+    -- Once it has ended and its pipes have closed, its number may be someone else's.
+    if not child.status or child.open_pipes > 0 then
+      uv.kill(-pid, "sigkill")
+    end
+    rig.eventually(argv[1] .. " to die", function()
+      return child.status
+    end)
+    for _, open in ipairs { handle, unpack(pipes) } do
+      if not open:is_closing() then
+        open:close()
+      end
+    end
+    uv.run("nowait")
+  end)
+  return child
+end
+
+--- Runs `argv` to its end. Takes the options of `start`, and `timeout`.
+function rig.run(argv, options)
+  return rig.start(argv, options):wait(options and options.timeout)
+end
+
+return rig
