@@ -23,12 +23,13 @@ end
 ---@param b string
 ---@return integer edits  a swap of neighbours counts as one
 local function distance(a, b)
-  local before, above, row = {}, {}, {}
+  local above, row = {}, {}
   for j = 0, #b do
     row[j] = j
   end
   for i = 1, #a do
-    before, above, row = above, row, { [0] = i }
+    local before = above
+    above, row = row, { [0] = i }
     for j = 1, #b do
       local cost = a:byte(i) == b:byte(j) and 0 or 1
       row[j] = math.min(above[j] + 1, row[j - 1] + 1, above[j - 1] + cost)

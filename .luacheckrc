@@ -1,0 +1,9 @@
+std = "luajit"
+-- stylua wraps the code.
+max_line_length = false
+-- A method need not use its object.
+self = false
+
+files["scripts"] = { read_globals = { "agent", "arg" } }
+files["spec"] = { std = "+busted", read_globals = { "agent", "arg" } }
+files["lua/types"] = { unused = false, unused_args = false }

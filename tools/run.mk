@@ -1,0 +1,34 @@
+# Targets that install what they need first. They build in a second make, which starts only once the
+# compiler and the libraries are there.
+
+POLICY ?= scripts/overview.lua
+SPEC ?= $(sort $(shell find spec -name '*_spec.lua'))
+CORES = $(shell nproc)
+# Specs mostly wait for other processes, so more files run at a time than there are cores.
+SPEC_JOBS ?= $(shell expr 2 \* $(CORES))
+
+INSTALL_FOR := sh tools/install.sh
+IN_PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
+
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+# As shared libraries, the two runtimes ignore UBSan's log_path, and a child's report would be lost.
+SANITIZE_LINK := -static-libasan -static-libubsan
+
+.PHONY: help run test sanitize
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z_.]+:.*## / { printf "  make %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: ## Install what is missing, build, and run POLICY=file with ARGS=...
+	@$(INSTALL_FOR) build
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	$(BUILD)/agent run $(POLICY) $(ARGS)
+
+test: ## Install what is missing, build, and run the specs, or SPEC=file
+	@$(INSTALL_FOR) build test
+	@$(MAKE) $(IN_PARALLEL) --silent all workloads
+	@$(LUAJIT) tools/run_specs.lua $(BUILD)/agent $(SPEC_JOBS) $(SPEC)
+
+sanitize: ## The same under ASan, its leak check and UBSan, in build/sanitize
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)' \
+		LDFLAGS='$(SANITIZE_LINK)'
