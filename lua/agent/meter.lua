@@ -1,0 +1,91 @@
+--- The agent's own figures: its cost, errors and drops.
+local meter = {}
+
+---@type table<string, string>
+local helps = {}
+
+---@class agent.Figure
+---@field name string
+---@field kind "gauge"|"counter"
+---@field value number?
+---@field labels table<string, string>?
+
+---@class agent.Meter
+---@field private by_key table<string, agent.Figure>
+---@field private figures agent.Figure[]  in order of first use
+local Meter = {}
+Meter.__index = Meter
+
+--- Gives a figure its HELP text. For the module that owns the figure to call as it loads.
+---@param name string  the whole metric name, such as "agent_errors_total"
+---@param help string
+function meter.describe(name, help)
+  helps[name] = help
+end
+
+---@private
+---@return agent.Figure
+function Meter:figure(name, kind, labels)
+  local key, copy = name, nil
+  if labels then
+    local parts = {}
+    copy = {}
+    for label, value in pairs(labels) do
+      copy[label] = tostring(value)
+      parts[#parts + 1] = ("%s=%q"):format(label, copy[label])
+    end
+    table.sort(parts)
+    key = #parts > 0 and name .. " " .. table.concat(parts) or name
+  end
+  local figure = self.by_key[key]
+  if not figure then
+    figure = { name = name, kind = kind, labels = copy }
+    self.by_key[key], self.figures[#self.figures + 1] = figure, figure
+  end
+  return figure
+end
+
+--- Adds to a counter. Adding 0 makes it appear before anything has happened. A series lasts as long
+--- as the meter, so labels must come from a small set.
+---@param name string
+---@param amount number?  1 by default
+---@param labels table<string, string>?
+function Meter:add(name, amount, labels)
+  local figure = self:figure(name, "counter", labels)
+  figure.value = (figure.value or 0) + (amount or 1)
+end
+
+--- Sets a gauge.
+---@param name string
+---@param value number?  nil leaves it out until it is known again
+---@param labels table<string, string>?
+function Meter:set(name, value, labels)
+  self:figure(name, "gauge", labels).value = value
+end
+
+--- A record of type "metric" for each figure.
+---@param time number
+---@return table[]
+function Meter:records(time)
+  local records = {}
+  for _, figure in ipairs(self.figures) do
+    records[#records + 1] = figure.value
+      and {
+        type = "metric",
+        time = time,
+        name = figure.name,
+        kind = figure.kind,
+        value = figure.value,
+        labels = figure.labels,
+        help = helps[figure.name],
+      }
+  end
+  return records
+end
+
+---@return agent.Meter
+function meter.new()
+  return setmetatable({ by_key = {}, figures = {} }, Meter)
+end
+
+return meter

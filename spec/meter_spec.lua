@@ -1,0 +1,30 @@
+local meter = require("agent.meter")
+
+describe("the meter", function()
+  it("adds up counters and replaces gauges, for each set of labels", function()
+    meter.describe("spec_errors_total", "Errors.")
+    local figures = meter.new()
+    figures:add("spec_errors_total", 2, { a = "1", b = "2" })
+    figures:add("spec_errors_total", 3, { b = "2", a = "1" })
+    figures:add("spec_errors_total", 0, { a = "2" })
+    figures:set("spec_bytes", 1)
+    figures:set("spec_bytes", 7)
+    figures:set("spec_unknown", nil)
+    local records = figures:records(10)
+    assert.equal(3, #records)
+    assert.same(
+      {
+        type = "metric",
+        time = 10,
+        name = "spec_errors_total",
+        kind = "counter",
+        value = 5,
+        labels = { a = "1", b = "2" },
+        help = "Errors.",
+      },
+      records[1]
+    )
+    assert.equal(0, records[2].value)
+    assert.same({ "gauge", 7 }, { records[3].kind, records[3].value })
+  end)
+end)
