@@ -174,6 +174,8 @@ int main(int argc, char **argv) {
     if (root == 0)
         be_root(pattern, is_command ? 0 : strtod(argv[2], NULL));
 
+    /* SIGTERM to the process group ends the others, and this one stays to reap them. */
+    (void)signal(SIGTERM, SIG_IGN);
     struct rusage usage;
     while (wait4(-1, NULL, 0, &usage) > 0)
         *charged_elsewhere += microseconds_in(&usage);
