@@ -104,7 +104,7 @@ function Cgroups:inspect(path)
       members, home = found or members, home or found and folder
     end
   end
-  if not members then
+  if not home then
     return nil
   end
   local state = accounting.read(self.controllers, self.options.read, path) --[[@as agent.CgroupState]]
@@ -184,7 +184,8 @@ function Cgroups:watch(key, values)
   end
   -- A cgroup that an old survey missed would count as new, with all that it ever used.
   self:expire()
-  return watcher.new(self, finders, (self.controllers.unified or self.controllers.cpuacct) ~= nil)
+  local counts_cpu = (self.controllers.unified or self.controllers.cpuacct) ~= nil
+  return watcher.new(self, finders, counts_cpu), nil
 end
 
 --- Reads nothing until the first `watch`.

@@ -154,7 +154,7 @@ end
 function Watcher:read()
   local reading, states, members = { missed = false }, {}, {}
   for _, path in ipairs(self:outermost_paths()) do
-    local before = self.states[path]
+    local before = self.states[path] ---@type agent.CgroupState?
     local now, problem = self.cgroups:inspect(path)
     if problem then
       now, reading.problem = before, problem
