@@ -1,0 +1,260 @@
+#include "bindings/httpd.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/listener.h"
+#include "agent/memory.h"
+#include "bindings/mhd.h"
+
+struct page {
+    struct page *next;
+    char *path;
+    unsigned status;
+    struct MHD_Response *response;
+    size_t holders; /* the server while it is published, and requests that have yet to queue it */
+};
+
+struct request {
+    struct request *next;
+    struct MHD_Connection *connection;
+    const char *path;
+    bool has_waited;
+    struct page *page; /* what the loop found for it */
+};
+
+struct httpd {
+    uv_async_t wake;
+    struct MHD_Daemon *daemon;
+    httpd_render *render;
+    void *context;
+    uv_mutex_t lock; /* guards the rest. Only the loop changes `pages`, `prefix` and `closing`. */
+    struct page *pages;
+    char *prefix;
+    struct request *waiting; /* suspended, oldest first */
+    size_t waiting_count;
+    bool closing;
+};
+
+static struct MHD_Response *new_response(const char *type, const char *body, size_t size) {
+    struct MHD_Response *response =
+        mhd.create_response_from_buffer(size, (void *)body, MHD_RESPMEM_MUST_COPY);
+    if (response) {
+        mhd.add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+        mhd.add_response_header(response, "X-Content-Type-Options", "nosniff");
+    }
+    return response;
+}
+
+static struct page **find_page(struct httpd *server, const char *path) {
+    struct page **link = &server->pages;
+    while (*link && strcmp((*link)->path, path) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+static void release_page(struct page *page) {
+    if (page && --page->holders == 0) {
+        mhd.destroy_response(page->response);
+        free(page->path);
+        free(page);
+    }
+}
+
+static bool is_delegated(const struct httpd *server, const char *path) {
+    return strncmp(path, server->prefix, strlen(server->prefix)) == 0;
+}
+
+/* On the server's thread. */
+
+static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status, const char *why) {
+    struct MHD_Response *response = new_response("text/plain", why, strlen(why));
+    if (!response)
+        return MHD_NO;
+    mhd.add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    enum MHD_Result result = mhd.queue_response(connection, status, response);
+    mhd.destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result answer(struct httpd *server, struct request *request) {
+    struct page *page = request->has_waited ? request->page : *find_page(server, request->path);
+    if (page)
+        return mhd.queue_response(request->connection, page->status, page->response);
+    if (server->closing)
+        return refuse(request->connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping\n");
+    if (request->has_waited || (server->prefix && !is_delegated(server, request->path)))
+        return refuse(request->connection, MHD_HTTP_NOT_FOUND, "not found\n");
+    if (server->waiting_count >= HTTPD_MAX_WAITING)
+        return refuse(request->connection, MHD_HTTP_SERVICE_UNAVAILABLE, "busy\n");
+    struct request **end = &server->waiting;
+    while (*end)
+        end = &(*end)->next;
+    *end = request;
+    server->waiting_count++;
+    mhd.suspend_connection(request->connection);
+    uv_async_send(&server->wake);
+    return MHD_YES;
+}
+
+/* Called for the headers, for each piece of a body, at the end, and again after a suspension. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *body, size_t *body_size, void **state) {
+    struct httpd *server = context;
+    (void)version, (void)body;
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+        return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are allowed\n");
+    if (!*state) {
+        /* An answer this early would end the connection instead of keeping it alive. */
+        *state = memory_copy(&(struct request){.connection = connection, .path = path},
+                             sizeof(struct request));
+        return MHD_YES;
+    }
+    if (*body_size > 0) {
+        *body_size = 0;
+        return MHD_YES;
+    }
+    uv_mutex_lock(&server->lock);
+    enum MHD_Result result = answer(server, *state);
+    uv_mutex_unlock(&server->lock);
+    return result;
+}
+
+static void on_request_end(void *context, struct MHD_Connection *connection, void **state,
+                           enum MHD_RequestTerminationCode reason) {
+    struct httpd *server = context;
+    struct request *request = *state;
+    (void)connection, (void)reason;
+    uv_mutex_lock(&server->lock);
+    release_page(request ? request->page : NULL);
+    uv_mutex_unlock(&server->lock);
+    free(request);
+    *state = NULL;
+}
+
+/* On the loop. */
+
+static struct request *first_waiting(struct httpd *server) {
+    uv_mutex_lock(&server->lock);
+    struct request *request = server->waiting;
+    uv_mutex_unlock(&server->lock);
+    return request;
+}
+
+static void resume_first(struct httpd *server) {
+    uv_mutex_lock(&server->lock);
+    struct request *request = server->waiting;
+    server->waiting = request->next;
+    server->waiting_count--;
+    request->has_waited = true;
+    /* Held, since the next sample may withdraw it before the server's thread gets to it. */
+    request->page = *find_page(server, request->path);
+    if (request->page)
+        request->page->holders++;
+    uv_mutex_unlock(&server->lock);
+    mhd.resume_connection(request->connection);
+}
+
+/* One request to a turn of the loop, so that no crowd of clients holds up a sample. */
+static void on_wake(uv_async_t *wake) {
+    struct httpd *server = wake->data;
+    struct request *request = first_waiting(server);
+    if (!request || !server->prefix)
+        return;
+    if (is_delegated(server, request->path) && !*find_page(server, request->path))
+        server->render(server->context, request->path);
+    if (!server->closing) {
+        resume_first(server);
+        uv_async_send(wake);
+    }
+}
+
+static void replace_page(struct httpd *server, const char *path, struct page *page) {
+    uv_mutex_lock(&server->lock);
+    struct page **link = find_page(server, path), *old = *link, *rest = old ? old->next : NULL;
+    if (page)
+        page->next = rest;
+    *link = page ? page : rest;
+    release_page(old);
+    uv_mutex_unlock(&server->lock);
+}
+
+void httpd_publish(struct httpd *server, const char *path, unsigned status, const char *type,
+                   const char *body, size_t size) {
+    struct MHD_Response *response = new_response(type, body, size);
+    if (!response)
+        return;
+    struct page page = {NULL, memory_copy(path, strlen(path)), status, response, 1};
+    replace_page(server, path, memory_copy(&page, sizeof page));
+}
+
+void httpd_withdraw(struct httpd *server, const char *path) {
+    replace_page(server, path, NULL);
+}
+
+void httpd_delegate(struct httpd *server, const char *prefix, httpd_render *render, void *context) {
+    server->render = render;
+    server->context = context;
+    uv_mutex_lock(&server->lock);
+    free(server->prefix);
+    server->prefix = memory_copy(prefix, strlen(prefix));
+    uv_mutex_unlock(&server->lock);
+    uv_async_send(&server->wake);
+}
+
+static void on_closed(uv_handle_t *wake) {
+    struct httpd *server = wake->data;
+    uv_mutex_destroy(&server->lock);
+    free(server->prefix);
+    free(server);
+}
+
+void httpd_close(struct httpd *server) {
+    uv_mutex_lock(&server->lock);
+    server->closing = true;
+    uv_mutex_unlock(&server->lock);
+    /* libmicrohttpd aborts if it is stopped with a connection suspended. */
+    while (first_waiting(server))
+        resume_first(server);
+    if (server->daemon)
+        mhd.stop_daemon(server->daemon);
+    while (server->pages)
+        httpd_withdraw(server, server->pages->path);
+    uv_close((uv_handle_t *)&server->wake, on_closed);
+}
+
+const char *httpd_open(struct httpd **server, uv_loop_t *loop, const char *ip, int *port) {
+    const char *problem = mhd_load();
+    if (problem)
+        return problem;
+    struct httpd *opened = memory_new(1, sizeof *opened);
+    int error = uv_async_init(loop, &opened->wake, on_wake);
+    if (error) {
+        free(opened);
+        return uv_strerror(error);
+    }
+    opened->wake.data = opened;
+    uv_unref((uv_handle_t *)&opened->wake);
+    uv_mutex_init(&opened->lock);
+    int listener = listener_open(ip, port);
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, listener},
+        {MHD_OPTION_CONNECTION_LIMIT, HTTPD_MAX_CONNECTIONS},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, HTTPD_REQUEST_BYTES},
+        {MHD_OPTION_CONNECTION_TIMEOUT, HTTPD_IDLE_SECONDS},
+        {MHD_OPTION_END},
+    };
+    if (listener >= 0)
+        opened->daemon =
+            mhd.start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+                             on_request, opened, MHD_OPTION_NOTIFY_COMPLETED, on_request_end,
+                             opened, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    if (!opened->daemon) {
+        httpd_close(opened);
+        return listener < 0 ? uv_strerror(listener) : "libmicrohttpd did not start";
+    }
+    *server = opened;
+    return NULL;
+}

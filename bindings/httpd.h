@@ -1,0 +1,34 @@
+/* An HTTP server that hands out finished pages from its own thread, which never touches Lua.
+ * libmicrohttpd is loaded on first use. Call everything here from the loop's thread. */
+#pragma once
+
+#include <stddef.h>
+#include <uv.h>
+
+enum {
+    HTTPD_MAX_CONNECTIONS = 256,
+    HTTPD_MAX_WAITING = 64, /* requests that wait for the loop; more get 503 */
+    HTTPD_REQUEST_BYTES = 32 << 10,
+    HTTPD_IDLE_SECONDS = 30,
+};
+
+struct httpd;
+
+/* Runs on the loop when a delegated path has no page. If it publishes none, the answer is 404. */
+typedef void httpd_render(void *context, const char *path);
+
+/* Listens as listener_open does. Returns NULL, or the reason why not. Until httpd_delegate has been
+ * called, a request that finds no page waits. The server does not keep the loop alive. */
+const char *httpd_open(struct httpd **server, uv_loop_t *loop, const char *ip, int *port);
+
+/* Has `render` asked for missing pages whose path starts with `prefix`. */
+void httpd_delegate(struct httpd *server, const char *prefix, httpd_render *render, void *context);
+
+/* Serves a copy of `body` at `path`. Answers that are under way finish with the old page. */
+void httpd_publish(struct httpd *server, const char *path, unsigned status, const char *type,
+                   const char *body, size_t size);
+
+void httpd_withdraw(struct httpd *server, const char *path);
+
+/* Frees the port at once, and the memory once the loop has run. */
+void httpd_close(struct httpd *server);

@@ -1,0 +1,64 @@
+--- What the sinks that write lines have in common: one output, whose failures are logged and counted.
+local meter = require("agent.meter")
+
+local outlet = {}
+
+local DROPPED = "agent_sink_dropped_total"
+meter.describe(DROPPED, "Lines that a sink could not write.")
+
+---@class agent.Outlet: agent.Sink
+---@field runtime agent.SinkRuntime
+---@field kind string
+---@field path string?
+---@field output agent.Output
+---@field render fun(self: agent.Outlet, records: table[], sample: table?): string
+local Outlet = {}
+Outlet.__index = Outlet
+
+---@private
+function Outlet:report()
+  local lost, problem = self.output:report()
+  local log, target = self.runtime.log, self.path or "stdout"
+  self.runtime.meter:add(DROPPED, lost, { sink = self.kind })
+  if problem then
+    log:problem(self, "%s sink: cannot write to %s: %s; dropping lines", self.kind, target, problem)
+  else
+    log:recovered(self, "%s sink: writing to %s again", self.kind, target)
+  end
+end
+
+function Outlet:describe()
+  return "to " .. (self.path or "stdout")
+end
+
+function Outlet:open()
+  local output, problem = self.runtime.world.open_output(self.path)
+  self.output = output
+  return output and true, problem
+end
+
+function Outlet:write(records, sample)
+  self:report()
+  self.output:write(self:render(records, sample))
+end
+
+function Outlet:is_idle()
+  return self.output:is_idle()
+end
+
+function Outlet:close()
+  self:report()
+  self.runtime.log:recovered(self)
+  self.output:close()
+end
+
+---@param runtime agent.SinkRuntime
+---@param kind string
+---@param path string?  nil for stdout
+---@param render fun(self: agent.Outlet, records: table[], sample: table?): string  gives whole lines
+---@return agent.Sink
+function outlet.new(runtime, kind, path, render)
+  return setmetatable({ runtime = runtime, kind = kind, path = path, render = render }, Outlet)
+end
+
+return outlet

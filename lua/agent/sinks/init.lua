@@ -1,0 +1,229 @@
+--- A policy's sinks. Each other file in this folder is one kind of sink, loaded on first use.
+local errors = require("agent.errors")
+local options = require("agent.options")
+local task = require("agent.task")
+
+local sinks = {}
+
+local FLUSH_POLL_SECONDS = 0.002
+
+--- What sinks use of the runtime.
+---@class agent.SinkRuntime
+---@field log agent.Log
+---@field meter agent.Meter
+---@field labels table<string, string>?
+---@field world table
+---@field call fun(self: any, what: string, body: function, ...: any): boolean, ...
+
+--- What a file in this folder returns.
+---@class agent.SinkKind
+---@field options table<string, agent.Check>  besides `filter`
+---@field required string[]?
+---@field metrics_only boolean?  it is written only at samples, and gets the agent's own figures too
+---@field new fun(runtime: agent.SinkRuntime, options: table): agent.Sink  acquires nothing
+
+--- None of these may wait. Only `describe` is called before `open` has succeeded.
+---@class agent.Sink
+---@field describe fun(self: any): string
+---@field open fun(self: any): true?, string?
+---@field write fun(self: any, records: table[], sample: table?)
+---@field is_idle (fun(self: any): boolean)?  false while it holds what has yet to go out
+---@field close fun(self: any)
+
+---@class agent.DeclaredSink
+---@field name string
+---@field what string  as messages call it
+---@field kind agent.SinkKind
+---@field sink agent.Sink
+---@field filter (fun(record: table): any)?
+---@field is_open boolean?
+
+---@class agent.Sinks
+---@field api table  `agent.sink`
+---@field private runtime agent.SinkRuntime
+---@field private declared agent.DeclaredSink[]  replaced, never changed: a filter may close a sink
+---@field private started boolean?
+local Sinks = {}
+Sinks.__index = Sinks
+
+---@param entry agent.DeclaredSink
+---@return true?
+---@return string? problem
+local function open(entry)
+  local ok, problem = entry.sink:open()
+  entry.is_open = ok
+  return ok, problem and ("%s: %s"):format(entry.what, problem)
+end
+
+---@private
+---@param entry agent.DeclaredSink
+function Sinks:remove(entry)
+  local rest = {}
+  for _, other in ipairs(self.declared) do
+    rest[#rest + 1] = other ~= entry and other or nil
+  end
+  self.declared = rest
+  if entry.is_open then
+    entry.is_open = false
+    self.runtime:call(entry.what, entry.sink.close, entry.sink)
+  end
+end
+
+---@package
+---@param name string
+---@param given table?
+---@return { close: fun() }?
+---@return string? problem
+function Sinks:declare(name, given)
+  local kind = require("agent.sinks." .. name) --[[@as agent.SinkKind]]
+  local checks = { filter = options.callback }
+  for key, check in pairs(kind.options) do
+    checks[key] = check
+  end
+  local checked = options.check(name, given, checks, kind.required)
+  local entry = {
+    name = name,
+    what = name .. " sink",
+    kind = kind,
+    sink = kind.new(self.runtime, checked),
+    filter = checked.filter,
+  }
+  if self.started then
+    local ok, problem = open(entry)
+    if not ok then
+      self.runtime.log:error(problem)
+      return nil, problem
+    end
+  end
+  self.declared = { unpack(self.declared) }
+  table.insert(self.declared, entry)
+  return {
+    close = function()
+      self:remove(entry)
+    end,
+  }
+end
+
+---@return boolean
+function Sinks:is_empty()
+  return #self.declared == 0
+end
+
+--- A line for each sink, such as "jsonl to stdout".
+---@return string[]
+function Sinks:describe()
+  local lines = {}
+  for index, entry in ipairs(self.declared) do
+    lines[index] = ("%s %s%s"):format(
+      entry.name,
+      entry.sink:describe(),
+      entry.filter and ", filtered" or ""
+    )
+  end
+  return lines
+end
+
+--- Opens files and ports, and stops at the first that fails.
+---@return true?
+---@return string? problem
+function Sinks:start()
+  for _, entry in ipairs(self.declared) do
+    local ok, problem = open(entry)
+    if not ok then
+      return nil, problem
+    end
+  end
+  self.started = true
+  return true
+end
+
+---@private
+---@param entry agent.DeclaredSink
+---@param records table[]
+---@return table[]
+function Sinks:filter(entry, records)
+  local passed, what = {}, "the filter of the " .. entry.what
+  for _, record in ipairs(records) do
+    local ok, wanted = self.runtime:call(what, entry.filter, record)
+    passed[#passed + 1] = ok and wanted and record or nil
+  end
+  return passed
+end
+
+---@param first table[]
+---@param second table[]
+---@return table[]
+local function joined(first, second)
+  return table.move(second, 1, #second, #first + 1, table.move(first, 1, #first, 1, {}))
+end
+
+---@param records table[]
+---@param sample table?  nil between samples
+function Sinks:write(records, sample)
+  local with_own = nil
+  for _, entry in ipairs(self.declared) do
+    if entry.is_open and (sample or not entry.kind.metrics_only) then
+      local given = records
+      if sample and entry.kind.metrics_only then
+        with_own = with_own or joined(records, self.runtime.meter:records(sample.time))
+        given = with_own
+      end
+      given = entry.filter and self:filter(entry, given) or given
+      if entry.is_open then
+        self.runtime:call(entry.what, entry.sink.write, entry.sink, given, sample)
+      end
+    end
+  end
+end
+
+---@param entry agent.DeclaredSink
+---@return boolean
+local function is_busy(entry)
+  return entry.is_open and entry.sink.is_idle and not entry.sink:is_idle() or false
+end
+
+--- Waits until everything has gone out, or `seconds` have passed.
+---@param seconds number
+function Sinks:flush(seconds)
+  local world = self.runtime.world
+  local deadline = world.monotonic() + seconds
+  for _, entry in ipairs(self.declared) do
+    while is_busy(entry) and world.monotonic() < deadline do
+      task.wait(function(finish)
+        return world.timer(FLUSH_POLL_SECONDS, finish)
+      end)
+    end
+    if is_busy(entry) then
+      self.runtime.log:warn("%s: gave up on what was left to write after %gs", entry.what, seconds)
+    end
+  end
+end
+
+function Sinks:close()
+  self.started = false
+  for _, entry in ipairs(self.declared) do
+    self:remove(entry)
+  end
+end
+
+---@param runtime agent.SinkRuntime
+---@return agent.Sinks
+function sinks.new(runtime)
+  local self = setmetatable({ runtime = runtime, declared = {}, api = {} }, Sinks)
+  for module in pairs(package.preload) do
+    local name = module:match("^agent%.sinks%.([%w_]+)$")
+    if name then
+      self.api[name] = function(given)
+        return self:declare(name, given)
+      end
+    end
+  end
+  setmetatable(self.api, {
+    __index = function(api, name)
+      errors.unknown("sink", name, api)
+    end,
+  })
+  return self
+end
+
+return sinks

@@ -1,0 +1,73 @@
+--- `agent.sink.jsonl`: a line of JSON for each record.
+local json = require("agent.json")
+local nomad = require("agent.formats.nomad")
+local options = require("agent.options")
+local outlet = require("agent.outlet")
+local text = require("core.text")
+
+--- Parts of a host that stay objects even when they are empty.
+local HOST_MAPS = { "mounts", "disks", "network", "pressure", "errors" }
+
+---@param target table
+---@param source table?
+---@return table target
+local function fill(target, source)
+  for key, value in pairs(source or {}) do
+    target[key] = value
+  end
+  return target
+end
+
+--- A record's labels over the global ones, or nil if there are none.
+---@return table?
+local function labels_of(record, global)
+  local labels = fill(fill({}, global), record.labels)
+  return next(labels) and labels or nil
+end
+
+---@return string
+local function native_line(record, global)
+  local shown = fill({}, record)
+  -- An event's keys are the policy's own, so its `labels` may be anything.
+  if record.labels == nil or type(record.labels) == "table" then
+    shown.labels = labels_of(record, global)
+  end
+  if record.type == "tree" then
+    shown.name, shown.group =
+      text.distinct(record.name), record.group and text.distinct(record.group)
+  elseif record.type == "host" then
+    for _, part in ipairs(HOST_MAPS) do
+      if record[part] and not next(record[part]) then
+        shown[part] = json.object()
+      end
+    end
+  end
+  return json.encode(shown)
+end
+
+---@return string?
+local function nomad_line(record, global, sample)
+  if record.type == "host" then
+    return nomad.host(record, sample, { Labels = labels_of(record, global) })
+  elseif record.type == "tree" and not record.group then
+    return nomad.tree(record, sample, { Name = record.name, Labels = labels_of(record, global) })
+  end
+end
+
+---@type agent.SinkKind
+return {
+  options = { path = options.name, format = options.one_of("records", "nomad") },
+  new = function(runtime, given)
+    local line_of = given.format == "nomad" and nomad_line or native_line
+    return outlet.new(runtime, "jsonl", given.path, function(_, records, sample)
+      local lines = {}
+      for _, record in ipairs(records) do
+        -- An event that JSON cannot hold costs only itself.
+        local ok, line = runtime:call("jsonl sink", line_of, record, runtime.labels, sample)
+        lines[#lines + 1] = ok and line or nil
+      end
+      lines[#lines + 1] = ""
+      return table.concat(lines, "\n")
+    end)
+  end,
+}

@@ -1,0 +1,34 @@
+---@meta core.output
+
+--- Writing lines without waiting. See agent/writer.h.
+local output = {}
+
+---@class core.Writer
+local Writer = {}
+
+--- Queues whole lines, or drops them if too much is waiting.
+---@param lines string
+function Writer:add(lines) end
+
+---@return boolean
+function Writer:is_idle() end
+
+---@return integer lost  lines, since the last report
+---@return string? problem  while there is one
+function Writer:report() end
+
+function Writer:close() end
+
+--- Takes over `fd`, unless it is stdout or stderr.
+---@param fd integer
+---@return core.Writer?
+---@return string? problem
+function output.writer(fd) end
+
+--- Nothing, unless `fd` is a terminal.
+---@param fd integer
+---@return integer? columns
+---@return integer? rows
+function output.terminal_size(fd) end
+
+return output

@@ -1,0 +1,32 @@
+---@meta core.server
+
+--- Finished pages over HTTP, served from another thread. See bindings/httpd.h.
+local server = {}
+
+---@class core.Server
+local Server = {}
+
+---@param path string
+---@param status integer
+---@param content_type string
+---@param body string
+function Server:publish(path, status, content_type, body) end
+
+---@param path string
+function Server:withdraw(path) end
+
+--- Calls `render` for a missing page under `prefix`; unless that publishes it, the answer is 404.
+--- Until this has been called, every request that finds no page waits.
+---@param prefix string
+---@param render fun(path: string)
+function Server:delegate(prefix, render) end
+
+function Server:close() end
+
+---@param ip string
+---@param port integer  0 for any
+---@return core.Server?
+---@return integer|string port_or_problem
+function server.open(ip, port) end
+
+return server

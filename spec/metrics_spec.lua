@@ -1,0 +1,156 @@
+local exposition = require("agent.formats.exposition")
+local metrics = require("agent.metrics")
+local support = require("spec.support.sinks")
+
+describe("metrics", function()
+  local collector, runtime
+
+  before_each(function()
+    runtime = select(2, support.new())
+    collector = metrics.collector(runtime.log)
+  end)
+
+  local function page_of(records, global)
+    return exposition.encode(collector:collect(records, global))
+  end
+
+  local function series_of(records, global)
+    return support.check_metrics(page_of(records, global))
+  end
+
+  it("of a tree are its known figures and its reducers", function()
+    local record = support.tree { largest = 7, labels = { team = "edge" } }
+    record.swap = nil
+    assert.same({
+      ['agent_tree_up{team="edge",tree="web"}'] = 1,
+      ['agent_tree_exact{team="edge",tree="web"}'] = 0,
+      ['agent_tree_stale{team="edge",tree="web"}'] = 0,
+      ['agent_tree_processes{team="edge",tree="web"}'] = 2,
+      ['agent_tree_threads{team="edge",tree="web"}'] = 5,
+      ['agent_tree_cpu_seconds_total{mode="user",team="edge",tree="web"}'] = 2.25,
+      ['agent_tree_cpu_seconds_total{mode="system",team="edge",tree="web"}'] = 1.25,
+      ['agent_tree_resident_bytes{team="edge",tree="web"}'] = 1556480,
+      ['agent_tree_restarts_total{team="edge",tree="web"}'] = 0,
+      ['agent_tree_started_total{team="edge",tree="web"}'] = 4,
+      ['agent_tree_exited_total{team="edge",tree="web"}'] = 2,
+      ['agent_tree_largest{team="edge",tree="web"}'] = 7,
+    }, series_of({ record }, { team = "global" }))
+  end)
+
+  it("of the host are in base units, and say which parts failed", function()
+    local series = series_of({ support.host() }, { dc = "a" })
+    assert.equal(2e9, series['agent_host_cpu_frequency_hertz{dc="a"}'])
+    assert.equal(90.5, series['agent_host_cpu_seconds_total{dc="a",mode="idle"}'])
+    assert.equal(0.75, series['agent_host_core_busy_ratio{cpu="0",dc="a"}'])
+    assert.equal(
+      0,
+      series['agent_host_filesystem_read_only{dc="a",device="/dev/vda",fstype="ext4",mountpoint="/"}']
+    )
+    assert.equal(
+      7.5,
+      series['agent_host_pressure_stalled_seconds_total{dc="a",resource="io",scope="some"}']
+    )
+    assert.equal(1, series['agent_collector_up{collector="disks",dc="a"}'])
+    assert.equal(0, series['agent_collector_up{collector="network",dc="a"}'])
+    assert.is_nil(series['agent_host_swap_total_bytes{dc="a"}'])
+  end)
+
+  it("keep groups apart whatever bytes their names hold", function()
+    local records = {}
+    for index, name in ipairs {
+      "job-\xe6\xad",
+      "job-\xe6\xae",
+      "job-��",
+      'a"b',
+      "a\nb",
+      "a\\nb",
+      "",
+    } do
+      records[index] = support.tree { group = name, processes = index }
+    end
+    local series = series_of(records)
+    for index, label in ipairs {
+      "job-�e6�ad",
+      "job-�e6�ae",
+      "job-����",
+      [[a\"b]],
+      [[a\nb]],
+      [[a\\nb]],
+    } do
+      assert.equal(index, series['agent_group_processes{group="' .. label .. '",tree="web"}'])
+    end
+    assert.equal(7, series['agent_group_processes{tree="web"}'])
+  end)
+
+  it("move a label or a reducer aside when its name is taken", function()
+    local labels = { tree = "oak", group = "ops", mode = "fast" }
+    local series = series_of { support.tree { group = "g", labels = labels, resident_bytes = 1 } }
+    local moved = 'exported_group="ops",exported_tree="oak",group="g",mode="fast",tree="web"'
+    assert.equal(1556480, series["agent_group_resident_bytes{" .. moved .. "}"])
+    assert.equal(1, series["agent_group_reducer_resident_bytes{" .. moved .. "}"])
+    assert.equal(
+      2.25,
+      series['agent_group_cpu_seconds_total{exported_group="ops",exported_mode="fast",exported_tree="oak",group="g",mode="user",tree="web"}']
+    )
+  end)
+
+  it("of a policy take the last value given, and never displace others", function()
+    local series = series_of {
+      support.metric("depth", 1, { queue = "" }),
+      support.metric("agent_tree_up", 9, { tree = "web" }),
+      support.metric("depth", 2),
+      support.metric("depth", 3, { queue = "b" }, "counter"),
+      support.tree(),
+    }
+    assert.equal(2, series.depth)
+    assert.is_nil(series['depth{queue="b"}'])
+    assert.equal(1, series['agent_tree_up{tree="web"}'])
+    assert.matches('leaving out the gauge "agent_tree_up": there is a built%-in', runtime.logged)
+    assert.matches('leaving out the counter "depth": there is a gauge', runtime.logged)
+  end)
+
+  it("spell special values and help as Prometheus does", function()
+    local records = {}
+    for index, value in ipairs { 0 / 0, 1 / 0, -1 / 0, 2 ^ 53 - 1 } do
+      records[index] = support.metric("x", value, { n = tostring(index) })
+    end
+    records[2].help = "a\\b\nc"
+    assert.equal(
+      '# HELP x a\\\\b\\nc\n# TYPE x gauge\nx{n="1"} NaN\nx{n="2"} +Inf\nx{n="3"} -Inf\nx{n="4"} 9007199254740991\n',
+      page_of(records)
+    )
+  end)
+
+  it("keep every value exactly", function()
+    math.randomseed(2)
+    local records = {}
+    for index = 1, 2000 do
+      local value = index % 2 == 0 and math.random(1e9) / 10 ^ math.random(0, 12)
+        or (math.random() - 0.5) * 10 ^ math.random(-25, 25)
+      records[index] = support.metric("x", value, { n = tostring(index) })
+    end
+    local series = series_of(records)
+    for index, record in ipairs(records) do
+      assert.equal(record.value, series['x{n="' .. index .. '"}'])
+    end
+    assert.matches(" 0.1\n$", page_of { support.metric("x", 0.1) })
+  end)
+
+  it("forget series that have gone, and the memory that they took", function()
+    local function churn(from, to)
+      for round = from, to do
+        local records = {}
+        for index = 1, 20 do
+          records[index] = support.tree { group = round .. "-" .. index }
+        end
+        records[21] = support.metric("m" .. round, 1)
+        collector:collect(records)
+      end
+      collectgarbage()
+      return collectgarbage("count")
+    end
+    local before = churn(1, 100)
+    assert.is_true(churn(101, 1100) - before < 2048)
+    assert.same({ last = 1 }, series_of { support.metric("last", 1) })
+  end)
+end)
