@@ -88,24 +88,24 @@ local put
 
 local function put_object(out, object, open, depth)
   local names, numbered = {}, nil
-  for key, value in next, object do
+  for key in next, object do
+    local name = key
     if type(key) == "number" then
-      key, numbered = json.number(key), numbered or {}
-      if rawget(object, key) ~= nil then
-        errors.misuse('cannot encode a table with both the keys %s and "%s" as JSON', key, key)
+      name, numbered = json.number(key), numbered or {}
+      if rawget(object, name) ~= nil then
+        errors.misuse('cannot encode a table with both the keys %s and "%s" as JSON', name, name)
       end
-      numbered[key] = value
+      numbered[name] = key
     elseif type(key) ~= "string" then
       errors.misuse("cannot encode %s as a JSON key", errors.show(key))
     end
-    names[#names + 1] = key
+    names[#names + 1] = name
   end
   table.sort(names)
   out:put("{")
   for index, name in ipairs(names) do
     out:put(index > 1 and "," or "", quote(name, text.distinct), ":")
-    local value = rawget(object, name)
-    put(out, value == nil and numbered and numbered[name] or value or false, open, depth)
+    put(out, object[numbered and numbered[name] or name], open, depth)
   end
   out:put("}")
 end

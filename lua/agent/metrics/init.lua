@@ -60,7 +60,7 @@ function Collector:add(metric, set, value)
     position = family.count + 1
     family.count, family.positions[set], family.labels[position] = position, position, set
   end
-  family.values[position] = value == true and 1 or value or 0
+  family.values[position] = type(value) == "number" and value or value and 1 or 0
 end
 
 ---@private

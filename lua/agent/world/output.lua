@@ -87,7 +87,7 @@ function output.open(path)
   if not writer then
     return nil, ("cannot open %s: %s"):format(path or "stdout", problem)
   end
-  return setmetatable({ writer = writer }, Output)
+  return setmetatable({ writer = writer }, Output), nil
 end
 
 return output
