@@ -26,11 +26,12 @@ lint-format:
 lint-lua:
 	@luacheck --quiet --no-color $(LUA_FILES)
 
+# Its findings come between progress bars, and in colour.
 lint-types:
 	@mkdir -p $(BUILD)/types
 	@$(LUA_LANGUAGE_SERVER) --check=lua --checklevel=Warning --configpath=$(CURDIR)/.luarc.json \
 		--logpath=$(abspath $(BUILD)/types) --metapath=$(abspath $(BUILD)/types/meta) \
-		> $(BUILD)/types/output || { cat $(BUILD)/types/output; exit 1; }
+		> $(BUILD)/types/output || { sed 's/.*\r//; s/\x1b\[[0-9;]*m//g' $(BUILD)/types/output; exit 1; }
 
 lint-c: $(addprefix tidy/,$(COMPILED_FILES))
 
