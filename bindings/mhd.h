@@ -7,8 +7,8 @@
     X(start_daemon)                                                                                \
     X(stop_daemon)                                                                                 \
     X(create_response_from_buffer)                                                                 \
-    X(add_response_header) X(queue_response) X(destroy_response) X(suspend_connection)             \
-        X(resume_connection)
+    X(add_response_header)                                                                         \
+    X(queue_response) X(destroy_response) X(suspend_connection) X(resume_connection)
 
 #define MHD_DECLARE(name) __typeof__(MHD_##name) *(name);
 

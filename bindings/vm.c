@@ -109,3 +109,9 @@ void vm_set_boolean(lua_State *L, const char *key, bool truth) {
     lua_pushboolean(L, truth);
     lua_setfield(L, -2, key);
 }
+
+void vm_require(lua_State *L, const char *name) {
+    lua_getglobal(L, "require");
+    lua_pushstring(L, name);
+    lua_call(L, 1, 0);
+}

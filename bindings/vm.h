@@ -31,3 +31,6 @@ int vm_fail(lua_State *L, int error);
 /* Set a key of the table on top of the stack. */
 void vm_set_number(lua_State *L, const char *key, double number);
 void vm_set_boolean(lua_State *L, const char *key, bool truth);
+
+/* Loads a module, for the classes that it defines. */
+void vm_require(lua_State *L, const char *name);

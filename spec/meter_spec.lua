@@ -12,18 +12,15 @@ describe("the meter", function()
     figures:set("spec_unknown", nil)
     local records = figures:records(10)
     assert.equal(3, #records)
-    assert.same(
-      {
-        type = "metric",
-        time = 10,
-        name = "spec_errors_total",
-        kind = "counter",
-        value = 5,
-        labels = { a = "1", b = "2" },
-        help = "Errors.",
-      },
-      records[1]
-    )
+    assert.same({
+      type = "metric",
+      time = 10,
+      name = "spec_errors_total",
+      kind = "counter",
+      value = 5,
+      labels = { a = "1", b = "2" },
+      help = "Errors.",
+    }, records[1])
     assert.equal(0, records[2].value)
     assert.same({ "gauge", 7 }, { records[3].kind, records[3].value })
   end)

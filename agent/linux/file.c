@@ -55,3 +55,11 @@ struct value file_number_after(const char *text, const char *key) {
     }
     return value_unknown(-ENODATA);
 }
+
+DIR *file_list(int directory, const char *path) {
+    int folder = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (!listing && folder >= 0)
+        close(folder);
+    return listing;
+}

@@ -1,6 +1,7 @@
 /* Reading the kernel's small files. `directory` is a descriptor or AT_FDCWD. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include "agent/value.h"
@@ -14,3 +15,6 @@ struct value file_read(int directory, const char *path, size_t limit);
 
 /* The number after `key` at the start of a line, as in "VmSwap:   12 kB". */
 struct value file_number_after(const char *text, const char *key);
+
+/* As opendir: NULL, with errno set, if it fails. */
+DIR *file_list(int directory, const char *path);

@@ -1,0 +1,182 @@
+#include "agent/details.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/memo.h"
+#include "agent/memory.h"
+#include "agent/system.h"
+
+#define FRESH_FOR NS_PER_SECOND
+/* Reading it stalls a large process, so no script may do so often. */
+#define PSS_FRESH_FOR (10 * NS_PER_SECOND)
+
+struct details {
+    struct memo memo;
+    uint64_t expired_ns;
+    size_t denied;
+    int32_t *late_pids;
+    size_t late_count, late_capacity;
+};
+
+static void remember(const struct selection *processes, enum field field);
+
+static struct value recall(const struct selection *processes, size_t index, enum field field) {
+    const struct process *process = processes->rows[index];
+    const struct value *value = memo_find(&processes->source->details->memo, process, field);
+    return value ? *value : value_unknown(-ENODATA);
+}
+
+static struct value join_arguments(struct value args) {
+    if (!args.known)
+        return args;
+    /* A process that retitles itself leaves a run of NULs behind. */
+    size_t size = args.size;
+    while (size > 0 && args.bytes[size - 1] == '\0')
+        size--;
+    char *line = memory_copy(args.bytes, size);
+    for (size_t i = 0; i < size; i++) {
+        if (line[i] == '\0')
+            line[i] = ' ';
+    }
+    return value_bytes(line, size);
+}
+
+/* The last part of a path among the first few `texts` that continues `comm`. A script's name comes
+ * after its interpreter's, and perhaps an option. */
+static const char *continuation_in(struct value texts, const char *comm) {
+    const char *text = texts.bytes;
+    for (int i = 0; texts.known && i < 3 && text < texts.bytes + texts.size; i++) {
+        const char *slash = strrchr(text, '/');
+        const char *name = slash ? slash + 1 : text;
+        if (strncmp(name, comm, PROCESS_COMM_CUT) == 0)
+            return name;
+        text += strlen(text) + 1;
+    }
+    return NULL;
+}
+
+static struct value complete_name(const char *comm, struct value exe, struct value args) {
+    const char *name = continuation_in(exe, comm);
+    if (!name)
+        name = continuation_in(args, comm);
+    if (!name)
+        name = comm;
+    return value_bytes(memory_copy(name, strlen(name)), strlen(name));
+}
+
+static void read_answers(const struct selection *processes, enum field field,
+                         struct value *answers) {
+    if (field != FIELD_CMDLINE && field != FIELD_NAME) {
+        processes->source->methods->read(processes, field, answers);
+        return;
+    }
+    remember(processes, FIELD_ARGS);
+    if (field == FIELD_NAME) {
+        /* The arguments nearly always do, so a hidden path is nothing to warn of. */
+        size_t denied = processes->source->details->denied;
+        remember(processes, FIELD_EXE);
+        processes->source->details->denied = denied;
+    }
+    for (size_t i = 0; i < processes->count; i++) {
+        struct value args = recall(processes, i, FIELD_ARGS);
+        answers[i] = field == FIELD_CMDLINE ? join_arguments(args)
+                                            : complete_name(processes->rows[i]->comm,
+                                                            recall(processes, i, FIELD_EXE), args);
+    }
+}
+
+static void note_failure(struct details *details, const struct process *process, int error) {
+    if (error == -EACCES || error == -EPERM) {
+        details->denied += !process->kernel;
+    } else if (error == -ETIMEDOUT) {
+        details->late_pids = memory_reserve(details->late_pids, &details->late_capacity,
+                                            details->late_count, sizeof *details->late_pids);
+        details->late_pids[details->late_count++] = process->pid;
+    }
+}
+
+/* The field that gives the value for this process: a name that was not cut is free. */
+static enum field cheapest(enum field field, const struct process *process) {
+    bool is_whole =
+        field == FIELD_NAME && (process->kernel || strnlen(process->comm, 16) != PROCESS_COMM_CUT);
+    return is_whole ? FIELD_COMM : field;
+}
+
+/* Reads into the memo whatever it lacks. */
+static void remember(const struct selection *processes, enum field field) {
+    struct details *details = processes->source->details;
+    struct selection missing = {processes->source, processes->moment};
+    missing.rows = memory_resize(NULL, processes->count, sizeof(struct process *));
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct process *process = processes->rows[i];
+        if (cheapest(field, process) == field && !memo_find(&details->memo, process, field))
+            missing.rows[missing.count++] = process;
+    }
+
+    struct value *answers = memory_new(missing.count, sizeof *answers);
+    if (missing.count > 0)
+        read_answers(&missing, field, answers);
+    for (size_t i = 0; i < missing.count; i++) {
+        bool keep = field == FIELD_PSS && answers[i].known;
+        memo_store(&details->memo, missing.rows[i], field, answers[i],
+                   keep ? details->expired_ns + PSS_FRESH_FOR : 0);
+        if (!answers[i].known)
+            note_failure(details, missing.rows[i], answers[i].error);
+    }
+    free(answers);
+    free(missing.rows);
+}
+
+static void forget(struct source *source) {
+    source->details->expired_ns = source->methods->now(source);
+    memo_sweep(&source->details->memo, source->details->expired_ns + 1);
+}
+
+struct value *details_read(const struct selection *processes, enum field field) {
+    struct source *source = processes->source;
+    if (fields[field].cost != COST_FREE && processes->count > 0) {
+        if (source->methods->now(source) - source->details->expired_ns > FRESH_FOR)
+            forget(source);
+        remember(processes, field);
+    }
+    struct value *values = memory_resize(NULL, processes->count, sizeof *values);
+    for (size_t i = 0; i < processes->count; i++) {
+        enum field actual = cheapest(field, processes->rows[i]);
+        values[i] = fields[actual].cost == COST_FREE
+                        ? field_of_row(actual, processes->rows[i], processes->moment)
+                        : recall(processes, i, actual);
+    }
+    return values;
+}
+
+bool details_were_late(const struct source *source, const struct process *process) {
+    for (size_t i = 0; i < source->details->late_count; i++) {
+        if (source->details->late_pids[i] == process->pid)
+            return true;
+    }
+    return false;
+}
+
+size_t details_take_denied(struct source *source) {
+    size_t denied = source->details ? source->details->denied : 0;
+    if (denied)
+        source->details->denied = 0;
+    return denied;
+}
+
+void details_expire(struct source *source) {
+    if (!source->details)
+        source->details = memory_new(1, sizeof *source->details);
+    source->details->late_count = 0;
+    forget(source);
+}
+
+void details_free(struct details *details) {
+    if (!details)
+        return;
+    memo_sweep(&details->memo, UINT64_MAX);
+    free(details->late_pids);
+    free(details);
+}

@@ -1,0 +1,164 @@
+#include "agent/ledger.h"
+
+#include <stdlib.h>
+
+#include "agent/details.h"
+#include "agent/lineage.h"
+#include "agent/memory.h"
+#include "agent/system.h"
+
+/* A process sets its title, its user and its ports early on, as a rule. */
+#define YOUTH (60 * NS_PER_SECOND)
+#define RECHECK_SCANS 10
+
+int ledger_init(struct ledger *ledger, struct source *source, int *descriptor) {
+    *ledger = (struct ledger){.census = {source, .has_records = source->methods->follow}};
+    *descriptor = -1;
+    return source->methods->follow ? source->methods->follow(source, descriptor) : 0;
+}
+
+/* Removes the life's link to `tree`, or all its links if that is NULL. */
+static void unlink_life(struct life *life, const struct tree *tree) {
+    for (struct link **place = &life->links; *place;) {
+        struct link *link = *place;
+        if (tree && link->tree != tree) {
+            place = &link->next;
+        } else {
+            *place = link->next;
+            free(link);
+        }
+    }
+}
+
+void ledger_destroy(struct ledger *ledger) {
+    for (size_t i = 0; i < ledger->census.all.count; i++)
+        unlink_life(ledger->census.all.items[i], NULL);
+    for (size_t i = 0; i < ledger->tree_count; i++)
+        tree_free(ledger->trees[i]);
+    free(ledger->trees);
+    census_destroy(&ledger->census);
+}
+
+struct tree *ledger_add_tree(struct ledger *ledger) {
+    struct tree *tree = memory_new(1, sizeof *tree);
+    *tree = (struct tree){.id = ledger->next_tree_id++, .descendants = true, .is_new = true};
+    ledger->trees = memory_reserve(ledger->trees, &ledger->tree_capacity, ledger->tree_count,
+                                   sizeof(struct tree *));
+    return ledger->trees[ledger->tree_count++] = tree;
+}
+
+void ledger_remove_tree(struct ledger *ledger, struct tree *tree) {
+    for (size_t i = 0; i < ledger->census.all.count; i++)
+        unlink_life(ledger->census.all.items[i], tree);
+    for (size_t i = 0; i < ledger->tree_count; i++) {
+        if (ledger->trees[i] == tree)
+            ledger->trees[i] = ledger->trees[--ledger->tree_count];
+    }
+    tree_free(tree);
+}
+
+/* The finished lives stay until now, so that their exits can be read. */
+static void sweep(struct ledger *ledger) {
+    ledger->generation++;
+    if (!ledger->is_settled)
+        return;
+    ledger->is_settled = false;
+    for (size_t i = 0; i < ledger->tree_count; i++)
+        ledger->trees[i]->starts.count = ledger->trees[i]->exits.count = 0;
+    census_sweep(&ledger->census);
+}
+
+size_t ledger_drain(struct ledger *ledger) {
+    sweep(ledger);
+    census_drain(&ledger->census);
+    return ledger->census.fresh.count;
+}
+
+void ledger_observe(struct ledger *ledger, struct snapshot *snapshot) {
+    sweep(ledger);
+    census_update(&ledger->census, snapshot);
+}
+
+static bool is_due(const struct life *life, const struct snapshot *snapshot) {
+    return life->ran_unjudged &&
+           (life->row.start_ns + YOUTH > snapshot->taken_ns ||
+            ((unsigned)life->row.pid + snapshot->sequence) % RECHECK_SCANS == 0);
+}
+
+size_t ledger_candidates(const struct ledger *ledger, enum scope scope,
+                         const struct process **out) {
+    const struct census *census = &ledger->census;
+    size_t count = 0;
+    for (size_t i = 0; i < census->all.count; i++) {
+        const struct life *life = census->all.items[i];
+        bool in_scope = scope == SCOPE_ALL || (scope == SCOPE_ACTIVE && life->ran_unjudged) ||
+                        (scope == SCOPE_DUE && is_due(life, census->snapshot));
+        if (!life->unjudged && (!in_scope || life->row.end_ns))
+            continue;
+        if (out)
+            out[count] = &life->row;
+        count++;
+    }
+    return count;
+}
+
+void ledger_judge(struct ledger *ledger, struct tree *tree, const struct process *row,
+                  enum verdict verdict) {
+    struct life *life = (struct life *)row;
+    struct link **place = &life->links;
+    struct link *link = verdict == VERDICT_ALLOW ? link_find(life, tree) : link_seek(&place, tree);
+    if (verdict == VERDICT_ALLOW && link && link->excluded)
+        unlink_life(life, tree);
+    else if (verdict == VERDICT_EXCLUDE && !link->excluded)
+        link->excluded = true;
+    else if (verdict == VERDICT_MATCH && !link->match && !link->excluded)
+        link->match = link->counted = link->founder = true;
+    else
+        return;
+    ledger->census.changed = true;
+}
+
+void ledger_admit(struct ledger *ledger) {
+    for (size_t i = 0; i < ledger->tree_count; i++)
+        tree_open_books(ledger->trees[i]);
+    if (ledger->census.changed)
+        lineage_spread(&ledger->census);
+}
+
+void ledger_assign(const struct ledger *ledger, struct tree *tree, struct life *life,
+                   uint32_t group) {
+    if (group == NO_GROUP)
+        group = lineage_group(&ledger->census, life, tree);
+    link_find(life, tree)->group = group == NO_GROUP ? 0 : group;
+}
+
+static void settle_life(struct life *life) {
+    struct cpu_time own = cpu_since(life->row.cpu, life->counted), with_children = own;
+    cpu_add(&with_children, life->unseen);
+    life->counted = life->row.cpu;
+    life->unseen = (struct cpu_time){0};
+    for (struct link *link = life->links; link; link = link->next) {
+        if (link->counted)
+            tree_enter(link, life, link->tree->descendants ? with_children : own);
+        link->counted &= !link->excluded;
+    }
+    if (life->finished)
+        unlink_life(life, NULL);
+}
+
+void ledger_settle(struct ledger *ledger, bool is_sample) {
+    struct census *census = &ledger->census;
+    for (size_t i = 0; i < census->all.count; i++) {
+        struct life *life = census->all.items[i];
+        settle_life(life);
+        life->ran_unjudged &= !is_due(life, census->snapshot);
+        life->unjudged = details_were_late(census->source, &life->row);
+    }
+    bool may_have_missed = !census->has_records || census->lost != ledger->lost_when_settled;
+    for (size_t i = 0; i < ledger->tree_count; i++) {
+        ledger->trees[i]->may_have_missed |= may_have_missed;
+        tree_close_books(ledger->trees[i], census->snapshot->taken_ns, is_sample);
+    }
+    ledger->lost_when_settled = census->lost;
+    ledger->is_settled = true;
+}

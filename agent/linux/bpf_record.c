@@ -1,0 +1,62 @@
+#include "agent/linux/bpf_record.h"
+
+#include <string.h>
+
+#include "agent/linux/flags.bpf.h"
+#include "agent/linux/wire.bpf.h"
+
+/* The parts come last first, each followed by a NUL. The path has a slash before each instead. */
+static void join_path(const char *parts, size_t size, char *path) {
+    for (size_t offset = 0; offset < size;) {
+        size_t length = strnlen(parts + offset, size - offset - 1);
+        char *slash = path + size - offset - length - 1;
+        *slash = '/';
+        memcpy(slash + 1, parts + offset, length);
+        offset += length + 1;
+    }
+}
+
+void bpf_record_deliver(const void *bytes, size_t size, record_handler *handler, void *context) {
+    static const enum record_kind kinds[] = {
+        [WIRE_FORK] = RECORD_FORK,
+        [WIRE_EXEC] = RECORD_EXEC,
+        [WIRE_EXIT] = RECORD_EXIT,
+        [WIRE_FINAL] = RECORD_FINAL,
+    };
+    struct wire_record wire = {0};
+    memcpy(&wire, bytes, size < sizeof wire ? size : sizeof wire);
+    struct record record = {
+        .kind = kinds[wire.kind],
+        .time_ns = wire.time_ns,
+        .parent_host_pid = wire.parent_host_pid,
+        .parent_start_ns = wire.parent_start_ns,
+        .process =
+            {
+                .pid = wire.pid,
+                .ppid = wire.ppid,
+                .host_pid = wire.host_pid,
+                .image = wire.image,
+                .start_ns = wire.start_ns,
+                .cpu = cpu_split(wire.cpu.runtime, wire.cpu.user, wire.cpu.system),
+                .kernel = wire.flags & PF_KTHREAD,
+                .forked_only = wire.flags & PF_FORKNOEXEC,
+            },
+    };
+    memcpy(record.process.comm, wire.comm, sizeof wire.comm - 1);
+    if (wire.kind == WIRE_EXIT)
+        process_set_status(&record.process, wire.wait_status);
+
+    union {
+        struct launch launch;
+        char room[sizeof(struct launch) + WIRE_ARGS_LIMIT + WIRE_EXE_LIMIT];
+    } storage;
+    struct launch *launch = &storage.launch;
+    *launch = (struct launch){wire.uid, wire.args_size, wire.exe_size};
+    if (wire.kind == WIRE_EXEC) {
+        const char *text = (const char *)bytes + sizeof wire;
+        memcpy(launch->text, text, wire.args_size);
+        join_path(text + wire.args_size, wire.exe_size, launch->text + wire.args_size);
+    }
+    record.process.launch = launch;
+    handler(context, &record);
+}

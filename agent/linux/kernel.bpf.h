@@ -1,0 +1,136 @@
+/* The parts of the kernel's structures that the programs read. libbpf finds their real offsets. */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct upid {
+    int nr;
+    void *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+};
+
+struct linux_binprm {
+    struct file *file;
+};
+
+struct mm_struct {
+    unsigned long total_vm, arg_start, arg_end;
+};
+
+/* Before Linux 6.2. */
+struct mm_rss_stat {
+    struct {
+        long long counter;
+    } count[4];
+};
+
+struct mm_struct___atomic {
+    struct mm_rss_stat rss_stat;
+};
+
+struct percpu_counter {
+    long long count;
+};
+
+struct mm_struct___percpu {
+    struct percpu_counter rss_stat[4];
+};
+
+struct signal_struct {
+    atomic_t live;
+    int nr_threads, group_exit_code;
+    unsigned int flags;
+    __u64 utime, stime;
+    unsigned long long sum_sched_runtime;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
+struct cred {
+    kuid_t euid;
+};
+
+struct task_struct {
+    unsigned int __state, flags;
+    int pid, tgid, exit_state, exit_code;
+    struct sched_entity se;
+    struct mm_struct *mm;
+    struct task_struct *real_parent, *group_leader;
+    struct pid *thread_pid;
+    struct signal_struct *signal;
+    const struct cred *cred;
+    __u64 utime, stime, start_boottime, self_exec_id;
+    char comm[16];
+};
+
+/* Before Linux 5.14. */
+struct task_struct___state {
+    long state;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+    __u64 seq_num;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+enum {
+    MM_FILEPAGES,
+    MM_ANONPAGES,
+    MM_SWAPENTS,
+    MM_SHMEMPAGES,
+};
+
+enum {
+    SIGNAL_GROUP_EXIT = 4
+};

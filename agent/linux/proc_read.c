@@ -1,0 +1,85 @@
+/* Reads a field for a batch of processes: from /proc while they live, from their launch after. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "agent/linux/proc.h"
+#include "agent/linux/proc_fields.h"
+#include "agent/linux/users.h"
+#include "agent/memory.h"
+
+struct request {
+    uint64_t start_ns;
+    int32_t pid; /* 0 if there is nothing to read any more */
+    uint32_t field;
+};
+
+static struct value read_live(const char *root, const struct request *request,
+                              struct ports *ports) {
+    struct stat_line stat;
+    int folder =
+        request->pid ? proc_open_process(root, request->pid, request->start_ns, &stat) : -ESRCH;
+    if (folder < 0)
+        return value_unknown(folder);
+    struct value value = proc_field(folder, &stat, ports, request->field);
+    close(folder);
+    return value;
+}
+
+static void read_on_thread(const char *root, const void *request, struct value *answer) {
+    *answer = read_live(root, request, NULL);
+}
+
+static struct value read_launch(const struct launch *launch, enum field field) {
+    if (field == FIELD_UID)
+        return value_number(launch->uid);
+    if (field == FIELD_ARGS)
+        return value_bytes(memory_copy(launch->text, launch->args_size), launch->args_size);
+    if (field == FIELD_EXE && launch->exe_size > 0)
+        return value_bytes(memory_copy(launch->text + launch->args_size, launch->exe_size),
+                           launch->exe_size);
+    return value_unknown(-ESRCH);
+}
+
+/* A process on its way out has an empty command line and no program. */
+static bool shows_exit(struct value answer) {
+    return answer.known ? answer.bytes && answer.size == 0
+                        : answer.error == -ESRCH || answer.error == -ENOENT;
+}
+
+static void read_batch(struct proc *proc, const struct request *requests, size_t count,
+                       struct value *answers) {
+    if (fields[requests->field].cost == COST_BLOCK) {
+        reader_run(proc->reader, &(struct reader_batch){read_on_thread, proc->root, requests,
+                                                        sizeof *requests, count, answers});
+        return;
+    }
+    struct ports ports = {0};
+    for (size_t i = 0; i < count; i++)
+        answers[i] = read_live(proc->root, &requests[i], &ports);
+    ports_forget(&ports);
+}
+
+void proc_read(const struct selection *processes, enum field field, struct value *answers) {
+    struct proc *proc = (struct proc *)processes->source;
+    enum field stored = field == FIELD_USER ? FIELD_UID : field;
+    struct request *requests = memory_new(processes->count, sizeof *requests);
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct process *process = processes->rows[i];
+        /* After an exec its pid is still there, but shows another program. */
+        bool is_past = process->end_ns && process->launch;
+        requests[i] = (struct request){process->start_ns, is_past ? 0 : process->pid, stored};
+    }
+    read_batch(proc, requests, processes->count, answers);
+    free(requests);
+
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct launch *launch = processes->rows[i]->launch;
+        if (launch && stored != FIELD_PORTS && shows_exit(answers[i])) {
+            free((void *)answers[i].bytes);
+            answers[i] = read_launch(launch, stored);
+        }
+        if (field == FIELD_USER && answers[i].known)
+            answers[i] = users_name(proc->users, proc->reader, (uint32_t)answers[i].number);
+    }
+}

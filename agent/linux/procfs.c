@@ -1,0 +1,166 @@
+/* The source that needs no privilege: it lists /proc, and reads only the processes that have run.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <time.h>
+#include <uv.h>
+
+#include "agent/linux/file.h"
+#include "agent/linux/proc.h"
+#include "agent/linux/recheck.h"
+#include "agent/memory.h"
+#include "agent/system.h"
+
+/* Memory and parents change under a process that never runs, so each is read again in its turn. */
+#define REFRESH_NS (60 * NS_PER_SECOND)
+#define REFRESH_SCANS 10
+
+struct procfs {
+    struct proc proc;
+    bool uses_clocks;
+};
+
+struct scan {
+    int folder;
+    bool uses_clocks, reads_swap;
+    const struct snapshot *previous;
+    struct snapshot *snapshot;
+    int error; /* the first that was neither an exit nor a matter of privilege */
+};
+
+static bool read_cpu_clock(int32_t pid, uint64_t *ns) {
+    /* The id that clock_getcpuclockid gives, without the system call that it spends on a check. */
+    clockid_t clock = (clockid_t)(~(uint32_t)pid << 3 | 2);
+    struct timespec time;
+    if (clock_gettime(clock, &time) != 0)
+        return false;
+    *ns = (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+    return true;
+}
+
+static uint64_t read_swap(const struct scan *scan, int32_t pid) {
+    char path[32], status[8192];
+    (void)snprintf(path, sizeof path, "%d/status", pid);
+    if (file_read_small(scan->folder, path, status, sizeof status) <= 0)
+        return PROCESS_UNKNOWN;
+    /* A process without memory has no such line. */
+    double bytes = file_number_after(status, "VmSwap:").number * 1024;
+    return bytes < (double)INT64_MAX ? (uint64_t)bytes : PROCESS_UNKNOWN;
+}
+
+/* A row_reader. */
+static bool read_row(void *context, int32_t pid, const struct process *before,
+                     struct process *row) {
+    struct scan *scan = context;
+    /* The clock comes first, so that whatever happens after it shows as a change next time. */
+    uint64_t clock_ns = 0;
+    bool has_clock = scan->uses_clocks && read_cpu_clock(pid, &clock_ns);
+    if (has_clock && before && !before->unreadable && clock_ns == cpu_total(before->cpu) &&
+        before->state != STATE_RUNNING) {
+        *row = *before;
+        return true;
+    }
+
+    char path[32];
+    struct stat_line stat;
+    (void)snprintf(path, sizeof path, "%d/stat", pid);
+    int error = stat_read(scan->folder, path, &stat);
+    *row = (struct process){.pid = pid, .host_pid = pid};
+    row->unreadable = error == -EACCES || error == -EPERM;
+    if (error) {
+        if (error != -ESRCH && !row->unreadable && !scan->error)
+            scan->error = error;
+        return row->unreadable;
+    }
+    stat_to_process(&stat, row);
+    if (has_clock)
+        row->cpu = cpu_split(clock_ns, row->cpu.user_ns, row->cpu.system_ns);
+    row->swap = scan->reads_swap ? read_swap(scan, pid) : 0;
+    return true;
+}
+
+static unsigned count_turns(const struct scan *scan) {
+    uint64_t elapsed = scan->snapshot->taken_ns - scan->previous->taken_ns;
+    uint64_t turns = REFRESH_NS / (elapsed + 1);
+    return turns < 1 ? 1 : turns > REFRESH_SCANS ? REFRESH_SCANS : (unsigned)turns;
+}
+
+static void read_all(struct scan *scan, DIR *listing) {
+    struct snapshot *snapshot = scan->snapshot;
+    unsigned turns = scan->previous ? count_turns(scan) : 1;
+    row_t cursor = 0;
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry)
+            break;
+        char *end;
+        long pid = strtol(entry->d_name, &end, 10);
+        if (*end != '\0' || pid <= 0 || pid > INT32_MAX)
+            continue;
+        bool its_turn = ((unsigned)pid + snapshot->sequence) % turns == 0;
+        const struct process *before =
+            its_turn ? NULL : snapshot_seek(scan->previous, &cursor, (int32_t)pid);
+        if (!read_row(scan, (int32_t)pid, before, snapshot_append(snapshot)))
+            snapshot->count--;
+    }
+    if (errno && !scan->error)
+        scan->error = -errno;
+    snapshot_sort(snapshot);
+}
+
+static bool host_uses_swap(void) {
+    struct sysinfo host;
+    return sysinfo(&host) != 0 || host.freeswap != host.totalswap;
+}
+
+static int procfs_scan(struct source *source, struct snapshot *previous,
+                       struct snapshot *snapshot) {
+    const struct procfs *procfs = (struct procfs *)source;
+    DIR *listing = file_list(AT_FDCWD, procfs->proc.root);
+    if (!listing)
+        return -errno;
+    struct scan scan = {
+        .folder = dirfd(listing),
+        .uses_clocks = procfs->uses_clocks,
+        .reads_swap = !procfs->uses_clocks || host_uses_swap(),
+        .previous = previous,
+        .snapshot = snapshot,
+    };
+    read_all(&scan, listing);
+    recheck_exits(snapshot, previous, read_row, &scan);
+    closedir(listing);
+    /* The kernel's table is never empty, so something has been mounted over it. */
+    return !scan.error && snapshot->count == 0 && procfs->proc.is_own ? -ENODATA : scan.error;
+}
+
+static void procfs_close(struct source *source) {
+    proc_destroy((struct proc *)source);
+    free(source);
+}
+
+struct source *procfs_open(const char *root, char *problem) {
+    static const struct source_methods methods = {
+        .name = "procfs",
+        .now = proc_now,
+        .boot_time = proc_boot_time,
+        .scan = procfs_scan,
+        .read = proc_read,
+        .signal = proc_signal,
+        .close = procfs_close,
+    };
+    struct procfs *procfs = memory_new(1, sizeof *procfs);
+    int error = proc_init(&procfs->proc, &methods, root);
+    if (error) {
+        (void)snprintf(problem, SOURCE_PROBLEM_SIZE, "cannot open %s: %s", procfs->proc.root,
+                       uv_strerror(error));
+        procfs_close(&procfs->proc.source);
+        return NULL;
+    }
+    procfs->uses_clocks = !root && procfs->proc.is_own;
+    return &procfs->proc.source;
+}

@@ -1,0 +1,12 @@
+/* The names of users. A lookup can go to the network, so it is bounded and remembered. */
+#pragma once
+
+#include <stdint.h>
+
+#include "agent/reader.h"
+
+struct users *users_new(void);
+void users_free(struct users *users);
+
+/* The name, or the number as text if there is no such user. The caller frees the bytes. */
+struct value users_name(struct users *users, struct reader *reader, uint32_t uid);

@@ -1,0 +1,85 @@
+/* Where processes come from. Each system has its own sources, and staged.h has a made-up one. */
+#pragma once
+
+#include "agent/field.h"
+#include "agent/snapshot.h"
+
+/* Something that happened to a process between scans. */
+struct record {
+    enum record_kind {
+        RECORD_FORK,
+        RECORD_EXEC,
+        RECORD_EXIT,
+        RECORD_FINAL, /* the kernel let go of it; only its identity and `cpu` are set */
+    } kind;
+    uint64_t time_ns;
+    struct process process;
+    int32_t parent_host_pid;
+    uint64_t parent_start_ns;
+};
+
+/* The record, and its launch, are valid only during the call. */
+typedef void record_handler(void *context, const struct record *record);
+
+/* Some rows, which belong to someone else, and where they came from. */
+struct selection {
+    struct source *source;
+    struct moment moment;
+    size_t count;
+    const struct process **rows;
+};
+
+struct source_methods {
+    const char *name;
+
+    uint64_t (*now)(struct source *source);
+    /* Seconds from 1970 to the zero of `now`. */
+    double (*boot_time)(struct source *source);
+
+    /* Fills `snapshot`, without rates. Rows of `previous`, which may be NULL, can save it work.
+     * Returns 0 or a negative errno. */
+    int (*scan)(struct source *source, struct snapshot *previous, struct snapshot *snapshot);
+
+    /* Reads a field that is not free, nor derived in details.c, for each of `processes`. Waits
+     * briefly at most. The caller frees the answers' bytes. */
+    void (*read)(const struct selection *processes, enum field field, struct value *answers);
+
+    /* Never reaches a later process with the same pid. Returns 0 or a negative errno. */
+    int (*signal)(struct source *source, const struct process *process, int signal);
+
+    /* Starts the records, and sets `descriptor` to one that turns readable when they pile up, or
+     * to -1. Returns 0 or a negative errno. NULL if the source has no records. */
+    int (*follow)(struct source *source, int *descriptor);
+    /* Hands over the waiting records in order. Returns how many were lost since the last call. */
+    uint64_t (*drain)(struct source *source, record_handler *handler, void *context);
+
+    void (*close)(struct source *source);
+};
+
+struct source {
+    const struct source_methods *methods;
+    int32_t own_pid; /* the agent's, as this source numbers it; 0 if it is not there */
+    double boot_time;
+    struct details *details; /* see details.h */
+};
+
+struct source_options {
+    const char *kind;
+    const char *procfs; /* NULL for the usual place */
+};
+
+enum {
+    SOURCE_PROBLEM_SIZE = 512
+};
+
+/* This system's kinds of source, the best first, ended by NULL. */
+extern const char *const source_kinds[];
+
+/* Opens a source, or returns NULL and writes why into `problem`. */
+struct source *source_open(struct source_options options, char problem[SOURCE_PROBLEM_SIZE]);
+
+void source_close(struct source *source);
+
+/* Reads the table, with rates since `previous` unless that is NULL. Returns 0 and one reference,
+ * or a negative errno. */
+int source_scan(struct source *source, struct snapshot *previous, struct snapshot **out);

@@ -1,0 +1,58 @@
+/* What the bindings of sources, snapshots, rows, processes and ledgers share.
+ *
+ * Each of these userdata has an environment table that keeps its source alive, at index 1. */
+#pragma once
+
+#include "agent/aggregate.h"
+#include "bindings/vm.h"
+
+#define SOURCE_CLASS "core.source"
+#define PROCESS_CLASS "process"
+
+/* Gives the userdata on top of the stack the environment of the one at `owner`. */
+void objects_share_environment(lua_State *L, int owner);
+
+/* The same, but a new table with the same source, which it leaves on the stack. */
+void objects_fork_environment(lua_State *L, int owner);
+
+struct source *source_check(lua_State *L, int index);
+
+/* Takes it over. */
+void source_push(lua_State *L, struct source *source);
+
+/* Takes over the reference. `owner` is the index of its source. */
+void snapshot_push(lua_State *L, int owner, struct snapshot *snapshot);
+struct snapshot *snapshot_check(lua_State *L, int index);
+
+/* Pushes an empty selection with room for `capacity` rows, which the object at `owner` keeps alive
+ * for as long as `*generation` stays the same; for ever if that is NULL. */
+struct selection *rows_push(lua_State *L, int owner, struct selection like, size_t capacity,
+                            const uint64_t *generation);
+struct selection *rows_check(lua_State *L, int index);
+bool rows_belong_to(const struct selection *rows, const uint64_t *generation);
+
+/* Sets the table on top of the stack to the usage's processes, threads, rss and swap. */
+void rows_set_size(lua_State *L, const struct usage *usage);
+
+/* Likewise cpu_, user_ and system_time, or the three percentages. NaN sets them to nil. */
+void rows_set_times(lua_State *L, double user, double system);
+void rows_set_percents(lua_State *L, double user, double system);
+
+struct process_object {
+    struct process row;
+    struct source *source;
+    struct moment moment;
+    bool has_own_environment; /* in which it keeps the fields that it has read */
+};
+
+/* Pushes a copy of one row. */
+void process_push(lua_State *L, int owner, const struct selection *rows, size_t index);
+
+/* The field that argument `index` names. */
+enum field process_check_field(lua_State *L, int index);
+
+void process_push_value(lua_State *L, enum field field, struct value value);
+
+/* As details_read, but the array is a userdata on the stack, so that a throw cannot leak it. */
+const struct value *process_read_column(lua_State *L, const struct selection *rows,
+                                        enum field field);

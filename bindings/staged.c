@@ -1,0 +1,178 @@
+/* core.staged: a made-up source. */
+#include <errno.h>
+#include <string.h>
+
+#include "agent/staged.h"
+#include "bindings/objects.h"
+
+static struct source *check_staged(lua_State *L) {
+    struct source *source = source_check(L, 1);
+    luaL_argcheck(L, staged_is(source), 1, "not a staged source");
+    return source;
+}
+
+static uint64_t check_scaled(lua_State *L, int index, double scale) {
+    double number = luaL_checknumber(L, index) * scale;
+    luaL_argcheck(L, number >= 0 && number < 0x1p63, index, "out of range");
+    return (uint64_t)(number + 0.5);
+}
+
+static int32_t check_pid(lua_State *L, int index) {
+    uint64_t pid = check_scaled(L, index, 1);
+    luaL_argcheck(L, pid <= INT32_MAX, index, "out of range");
+    return (int32_t)pid;
+}
+
+static struct process *check_row(lua_State *L, bool create) {
+    struct process *row = staged_row(check_staged(L), check_pid(L, 2), create);
+    luaL_argcheck(L, row, 2, "no such process");
+    return row;
+}
+
+static int open_staged(lua_State *L) {
+    source_push(L, staged_open(luaL_checknumber(L, 1), lua_toboolean(L, 2)));
+    return 1;
+}
+
+static int advance(lua_State *L) {
+    staged_advance(check_staged(L), check_scaled(L, 2, 1e9));
+    return 0;
+}
+
+static void set_detail(lua_State *L, const struct process *row, enum field field) {
+    struct value value =
+        value_number(lua_isboolean(L, 4) ? lua_toboolean(L, 4) : lua_tonumber(L, 4));
+    if (fields[field].type != TYPE_NUMBER && fields[field].type != TYPE_BOOLEAN)
+        value.bytes = luaL_checklstring(L, 4, &value.size);
+    staged_set_detail(check_staged(L), row->pid, field, value);
+}
+
+static int set(lua_State *L) {
+    struct process *row = check_row(L, true);
+    enum field field = process_check_field(L, 3);
+    switch (field) {
+    case FIELD_PPID:
+        row->ppid = check_pid(L, 4);
+        break;
+    case FIELD_COMM:
+        (void)strncpy(row->comm, luaL_checkstring(L, 4), sizeof row->comm - 1);
+        break;
+    case FIELD_STATE:
+        row->state = (uint8_t)(1 + luaL_checkoption(L, 4, NULL, process_state_names + 1));
+        break;
+    case FIELD_THREADS:
+        row->threads = (uint32_t)check_pid(L, 4);
+        break;
+    case FIELD_AGE:
+        row->start_ns -= row->start_ns < check_scaled(L, 4, 1e9) ? 0 : check_scaled(L, 4, 1e9);
+        break;
+    case FIELD_USER_TIME:
+        row->cpu.user_ns = check_scaled(L, 4, 1e9);
+        break;
+    case FIELD_SYSTEM_TIME:
+        row->cpu.system_ns = check_scaled(L, 4, 1e9);
+        break;
+    case FIELD_USER_PERCENT:
+        row->user_percent = (double)check_scaled(L, 4, 1e6) / 1e6;
+        break;
+    case FIELD_SYSTEM_PERCENT:
+        row->system_percent = (double)check_scaled(L, 4, 1e6) / 1e6;
+        break;
+    case FIELD_RSS:
+        row->rss = check_scaled(L, 4, 1);
+        break;
+    case FIELD_SWAP:
+        row->swap = check_scaled(L, 4, 1);
+        break;
+    case FIELD_VSIZE:
+        row->vsize = check_scaled(L, 4, 1);
+        break;
+    case FIELD_KERNEL:
+        row->kernel = lua_toboolean(L, 4);
+        break;
+    case FIELD_STATUS:
+        process_set_status(row, (uint32_t)check_pid(L, 4) << 8);
+        break;
+    default:
+        luaL_argcheck(L, fields[field].cost != COST_FREE, 3, "it follows from other fields");
+        set_detail(L, row, field);
+    }
+    return 0;
+}
+
+static int fork_row(lua_State *L) {
+    struct process parent = *check_row(L, false);
+    struct process *child = staged_row(check_staged(L), check_pid(L, 3), true);
+    memcpy(child->comm, parent.comm, sizeof parent.comm);
+    child->ppid = parent.pid;
+    child->image = parent.image;
+    child->forked_only = true;
+    return 0;
+}
+
+static int exec_row(lua_State *L) {
+    struct process *row = check_row(L, false);
+    row->image++;
+    row->forked_only = false;
+    return 0;
+}
+
+static int reap(lua_State *L) {
+    struct process child = *check_row(L, false);
+    struct process *parent = staged_row(check_staged(L), child.ppid, false);
+    if (parent && lua_toboolean(L, 3)) {
+        cpu_add(&parent->reaped, child.cpu);
+        cpu_add(&parent->reaped, child.reaped);
+    }
+    staged_remove(check_staged(L), child.pid);
+    return 0;
+}
+
+#define RECORD "core.staged.record"
+
+static int make_record(lua_State *L) {
+    static const char *const kinds[] = {"fork", "exec", "exit", "final", NULL};
+    struct source *source = check_staged(L);
+    const struct process *row = check_row(L, false);
+    const struct process *parent = staged_row(source, row->ppid, false);
+    enum record_kind kind = (enum record_kind)luaL_checkoption(L, 3, NULL, kinds);
+    *(struct record *)vm_new_object(L, RECORD, sizeof(struct record)) = (struct record){
+        kind, source->methods->now(source), *row, row->ppid, parent ? parent->start_ns : 0,
+    };
+    return 1;
+}
+
+static int deliver(lua_State *L) {
+    staged_add_record(check_staged(L), luaL_checkudata(L, 2, RECORD));
+    return 0;
+}
+
+static int lose(lua_State *L) {
+    staged_lose_records(check_staged(L), 1);
+    return 0;
+}
+
+static int fail(lua_State *L) {
+    staged_set_error(check_staged(L), lua_toboolean(L, 2) ? -EIO : 0);
+    return 0;
+}
+
+int luaopen_core_staged(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"open", open_staged},
+        {"advance", advance},
+        {"set", set},
+        {"fork", fork_row},
+        {"exec", exec_row},
+        {"reap", reap},
+        {"lose", lose},
+        {"record", make_record},
+        {"deliver", deliver},
+        {"fail", fail},
+        {0},
+    };
+    vm_require(L, "core.source");
+    luaL_newmetatable(L, RECORD);
+    luaL_newlib(L, functions);
+    return 1;
+}

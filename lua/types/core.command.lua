@@ -1,0 +1,22 @@
+---@meta core.command
+
+--- One command in the foreground; see agent/command.h.
+local command = {}
+
+---@class core.CommandState
+---@field status integer?  once it has exited
+---@field has_children boolean
+---@field was_signalled boolean
+---@field user_time number
+---@field system_time number
+---@field largest_rss number
+
+---@param ... string
+---@return integer? pid
+---@return string? problem
+function command.start(...) end
+
+---@return core.CommandState
+function command.poll() end
+
+return command

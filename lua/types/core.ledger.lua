@@ -1,0 +1,86 @@
+---@meta core.ledger
+
+--- agent/ledger.h describes an update, step by step.
+local ledger = {}
+
+---@alias core.Scope "new"|"due"|"active"|"all"
+
+---@class core.Ledger
+local Ledger = {}
+
+--- One tree's side of the ledger. Groups are numbers from 0.
+---@class core.Books
+local Books = {}
+
+--- Gives a descriptor too, if one turns readable when `drain` is due. Or nil and a problem.
+---@param source core.Source
+---@return core.Ledger?
+---@return integer|string|nil
+function ledger.new(source) end
+
+---@param options { descendants: boolean, groups: boolean }
+---@return core.Books
+function Ledger:add_tree(options) end
+
+---@return integer waiting  lives, for the next update
+function Ledger:drain() end
+
+---@param snapshot agent.Snapshot
+function Ledger:observe(snapshot) end
+
+---@param scope core.Scope
+---@return core.Rows
+function Ledger:candidates(scope) end
+
+function Ledger:admit() end
+
+---@param is_sample boolean
+---@return integer lost  records, ever
+function Ledger:settle(is_sample) end
+
+---@param verdict "match"|"exclude"|"allow"
+---@param rows core.Rows
+function Books:judge(verdict, rows) end
+
+--- Nothing, if there are none.
+---@return core.Rows?
+---@return table<integer, true> is_root
+function Books:ungrouped() end
+
+--- The groups of the ungrouped, in their order. A hole means the parent's group.
+---@param groups table<integer, integer>
+function Books:assign(groups) end
+
+--- Sets the figures of the tree, or of one group, in `into`.
+---@param into table
+---@param group integer?
+function Books:read(into, group) end
+
+---@param group integer?
+---@return integer unfinished  members whose exit has yet to be announced
+---@return integer links  while there are any, the group's number is in use
+function Books:occupancy(group) end
+
+---@param group integer
+function Books:reset_group(group) end
+
+---@return core.Rows
+function Books:members() end
+
+---@return integer[] groups  of the members, in their order
+---@return integer[] roots  their indexes among the members
+function Books:places() end
+
+function Books:want_events() end
+
+---@return core.Rows starts
+---@return core.Rows exits
+function Books:events() end
+
+--- A count that rises whenever the members change.
+---@return integer
+function Books:changes() end
+
+function Books:close() end
+
+return ledger
