@@ -46,9 +46,11 @@ static __always_inline struct upid *number_at(struct pid *pid, __u64 level) {
 static __always_inline int local_id(struct task_struct *task) {
     if (state.level == 0)
         return task->pid;
-    struct pid *pid = task->thread_pid;
+    /* Read as a plain number, since the verifier allows no variable offset from a pointer. */
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
     struct upid *number = number_at(pid, state.level);
-    if (pid->level < state.level || (__u64)BPF_CORE_READ(number, ns) != state.namespace)
+    if (BPF_CORE_READ(pid, level) < state.level ||
+        (__u64)BPF_CORE_READ(number, ns) != state.namespace)
         return 0;
     return BPF_CORE_READ(number, nr);
 }
@@ -71,11 +73,13 @@ static __always_inline __u64 not_negative(long long count) {
     return count > 0 ? count : 0;
 }
 
-/* A macro, because the index must be a constant where its offset is looked up. */
+/* A macro, because the index must be a constant where its offset is looked up. The verifier of
+ * Linux 6.1 refuses a direct read from the array of atomics. */
 #define PAGES(mm, kind)                                                                            \
-    not_negative(bpf_core_type_exists(struct mm_rss_stat)                                          \
-                     ? ((struct mm_struct___atomic *)(mm))->rss_stat.count[kind].counter           \
-                     : ((struct mm_struct___percpu *)(mm))->rss_stat[kind].count)
+    not_negative(                                                                                  \
+        bpf_core_type_exists(struct mm_rss_stat)                                                   \
+            ? BPF_CORE_READ((struct mm_struct___atomic *)(mm), rss_stat.count[kind].counter)       \
+            : ((struct mm_struct___percpu *)(mm))->rss_stat[kind].count)
 
 static __always_inline struct wire_cpu cpu_of_dead_threads(struct task_struct *task) {
     struct signal_struct *signal = task->signal;
@@ -204,6 +208,8 @@ static __always_inline __u64 write_path(struct file *file, char *text) {
             mount = above;
             continue;
         }
+        /* Keeps the mask, which the compiler finds needless and the verifier does not. */
+        barrier_var(size);
         long written = bpf_probe_read_kernel_str(text + (size & (WIRE_EXE_LIMIT - 1)),
                                                  MAX_PART_SIZE, BPF_CORE_READ(dentry, d_name.name));
         if (written <= 0)
