@@ -1,0 +1,331 @@
+local cgroupfs = require("core.cgroupfs")
+local cgroups = require("agent.partition.cgroups")
+local cores = require("spec.support.cores")
+local partition = require("agent.partition")
+local rig = require("spec.support.rig")
+local uv = require("luv")
+
+local set, allowed = cores.set, cores.allowed
+local ANY, GUEST, V2 = {}, { guest = true }, { version = 2 }
+
+local logged
+
+--- A partition as an agent that has just started sees it.
+local function open(site, cpus, name)
+  logged = ""
+  local log = require("agent.log").new {
+    write = function(line)
+      logged = logged .. line
+    end,
+  }
+  return partition.new {
+    name = name or "p",
+    cpus = cpus and set(cpus),
+    log = log,
+    open = function()
+      return cgroups.open(name or "p", site.folder, { procfs = "/proc", sysfs = "/sys" }, log)
+    end,
+  }
+end
+
+local function sleeper_in(part, owner)
+  local pid = cores.sleeper()
+  assert(part:attach(pid, owner, true))
+  return pid
+end
+
+local function assert_refused(words, result, problem)
+  assert.is_nil(result)
+  assert.matches(words, problem, 1, true)
+end
+
+local function spec(name, needs, body)
+  it(name, cores.test(needs, body))
+end
+
+describe("a reservation", function()
+  spec("takes its cores from every shared process, and gives them back", ANY, function(site)
+    local part = open(site)
+    local shared = sleeper_in(part)
+    assert.equal(tostring(site.all), allowed(shared))
+
+    local cpus = assert(part:reserve("db", 1))
+    local db = sleeper_in(part, "db")
+    assert.equal(1, #cpus)
+    assert.equal(tostring(cpus), allowed(db))
+    assert.equal(tostring(site.all - cpus), allowed(shared))
+    assert.same(
+      { shared = site.all - cpus, reserved = cpus, owners = { db = cpus } },
+      part:status()
+    )
+
+    assert(part:release("db"))
+    assert.equal(tostring(site.all), allowed(shared))
+    assert.equal(site.folder .. "/p/share", cores.folder_of(db))
+    assert.is_nil(site:layout()["/p/reserve/db"])
+  end)
+
+  spec("is refused in words, with nothing changed", ANY, function(site)
+    local part = open(site)
+    assert(part:reserve("db", site.last))
+    local before = site:layout()
+    assert_refused('is already reserved for "db"', part:reserve("web", site.last))
+    assert_refused("CPU 8000 is offline or absent", part:reserve("web", set(8000)))
+    assert_refused("leave the shared pool empty", part:reserve("web", site.all - site.last))
+    assert_refused("leave the shared pool empty", part:reserve("db", site.all))
+    assert_refused("and the shared pool keeps one", part:reserve("web", #site.all - 1))
+    assert_refused("the set is empty", part:reserve("web", set("")))
+    assert_refused("there is no such reservation", part:attach(cores.sleeper(), "web", true))
+    assert_refused("no such process", part:attach(2 ^ 30))
+    assert.same(before, site:layout())
+  end)
+
+  spec("survives the release of another, and may be released twice", ANY, function(site)
+    local part = open(site)
+    assert(part:reserve("old", site.last))
+    assert(part:release("old"))
+    assert(part:reserve("new", site.last))
+    local pid, before = sleeper_in(part, "new"), site:layout()
+    assert(part:release("old"))
+    assert(part:release("never"))
+    assert.same(before, site:layout())
+    assert.equal(tostring(site.last), allowed(pid))
+  end)
+
+  spec("trades places with the pool", ANY, function(site)
+    local part = open(site)
+    assert(part:reserve("db", site.all - site.first))
+    local shared, db = sleeper_in(part), sleeper_in(part, "db")
+    assert(part:reserve("db", site.first))
+    assert.equal(tostring(site.first), allowed(db))
+    assert.equal(tostring(site.all - site.first), allowed(shared))
+  end)
+
+  spec("may have any name", ANY, function(site)
+    for _, name in ipairs { "../x", "tasks", "cpuset.cpus", "a b\nc", "%41", ("\255"):rep(80) } do
+      local cpus = assert(open(site):reserve(name, 1))
+      local restarted = open(site)
+      assert.same({ [name] = cpus }, restarted:status().owners)
+      assert(restarted:release(name))
+    end
+  end)
+
+  spec("costs the same writes however many processes share the pool", ANY, function(site)
+    local function writes_of(action)
+      local before = rig.read("/proc/thread-self/io"):match("syscw: (%d+)")
+      assert(action())
+      return rig.read("/proc/thread-self/io"):match("syscw: (%d+)") - before
+    end
+    local part, counts = open(site), {}
+    assert(part:reserve("first", 1) and part:release("first"))
+    for _, newcomers in ipairs { 4, cores.in_guest and 20 or 400 } do
+      for _ = 1, newcomers do
+        sleeper_in(part)
+      end
+      table.insert(counts, {
+        writes_of(function()
+          return part:reserve("db", 1)
+        end),
+        writes_of(function()
+          return part:release("db")
+        end),
+      })
+    end
+    assert.is_true(counts[1][1] > 0 and counts[1][2] > 0)
+    assert.same(counts[1], counts[2])
+  end)
+
+  spec("is rolled back, whichever write fails", ANY, function(site)
+    local part, write = open(site), cgroupfs.write
+    finally(function()
+      cgroupfs.write = write
+    end)
+    local pids = { sleeper_in(part) }
+    local function observe()
+      local seen = site:layout()
+      for _, pid in ipairs(pids) do
+        seen[pid] = cores.folder_of(pid) .. " " .. allowed(pid)
+      end
+      return seen
+    end
+    local function fail_each_write(method, ...)
+      local before = observe()
+      for failing = 1, math.huge do
+        local count = 0
+        cgroupfs.write = function(...)
+          count = count + 1
+          if count == failing then
+            return nil, "i/o error"
+          end
+          return write(...)
+        end
+        local done, problem = part[method](part, ...)
+        cgroupfs.write = write
+        if count < failing then
+          return assert(done and failing > 1, problem)
+        end
+        assert_refused("i/o error", done, problem)
+        assert.same(before, observe())
+      end
+    end
+    fail_each_write("reserve", "db", site.last)
+    pids[2] = sleeper_in(part, "db")
+    fail_each_write("reserve", "db", site.first)
+    fail_each_write("release", "db")
+  end)
+
+  spec("by count is whole cores on one node, and keeps them as it grows", GUEST, function(site)
+    local part = open(site)
+    assert.equal(set("6-7"), part:reserve("a", 2))
+    assert.equal(3, #(part:reserve("b", 3) * set("0-3")))
+    assert.equal(set("4-7"), part:reserve("a", 4))
+  end)
+end)
+
+describe("a partition", function()
+  spec("adopts what stands", ANY, function(site)
+    local first = open(site)
+    local cpus = assert(first:reserve("db", 1))
+    local pid, before = sleeper_in(first, "db"), site:layout()
+    local second = open(site)
+    assert.equal(cpus, second:status().owners.db)
+    assert.equal(cpus, second:reserve("db", 1))
+    assert.same(before, site:layout())
+    assert.equal(tostring(cpus), allowed(pid))
+    assert.equal("", logged)
+  end)
+
+  spec("comes back with fewer CPUs, and then with more", ANY, function(site)
+    local first = open(site)
+    assert(first:reserve("db", site.last))
+    local shared, db = sleeper_in(first), sleeper_in(first, "db")
+    assert.same({}, assert(open(site, site.first):status()).owners)
+    assert.matches("found its CPUs changed", logged)
+    assert.equal(tostring(site.first), allowed(shared))
+    assert.equal(tostring(site.first), allowed(db))
+    assert(open(site):status())
+    assert.equal(tostring(site.all), allowed(shared))
+    assert_refused("none of its CPUs (8000) is among", open(site, "8000"):status())
+  end)
+
+  spec("completes what a crash left half made", ANY, function(site)
+    assert(open(site):status())
+    assert(uv.fs_rmdir(site.folder .. "/p/share"))
+    assert(uv.fs_mkdir(site.folder .. "/p/share", tonumber("755", 8)))
+    assert(uv.fs_mkdir(site.folder .. "/p/reserve/db", tonumber("755", 8)))
+    local part = open(site)
+    assert.same({}, assert(part:status()).owners)
+    assert.equal(tostring(site.all), allowed(sleeper_in(part)))
+  end)
+
+  spec("puts right the CPUs that were changed by hand", ANY, function(site)
+    local part = open(site)
+    assert(part:reserve("db", site.last))
+    local before = site:layout()
+    cores.write(site.folder .. "/p/share/cpuset.cpus", site.all)
+    cores.write(site.folder .. "/p/reserve/db/cpuset.cpus", site.first)
+    assert(part:status())
+    assert.same(before, site:layout())
+  end)
+
+  spec("puts processes back where they came from, even after a restart", ANY, function(site)
+    local home = cores.make_cgroup(site.folder .. "/home")
+    local first = open(site)
+    assert(first:reserve("db", 1))
+    local shell =
+      rig.start { "sh", "-c", "trap 'sleep 600 & echo $!' USR1; echo up; sleep 600 & wait; wait" }
+    shell:await("up\n")
+    cores.write(home .. "/cgroup.procs", shell.pid)
+    assert(first:attach(shell.pid, "db"))
+    shell:signal("USR1")
+    local child = tonumber(shell:await("(%d+)\n"))
+    assert.equal(site.folder .. "/p/reserve/db", cores.folder_of(child))
+
+    local second = open(site)
+    assert(second:destroy())
+    assert(second:destroy())
+    assert.equal(home, cores.folder_of(shell.pid))
+    assert.equal(home, cores.folder_of(child))
+    assert.equal(tostring(site.all), allowed(child))
+    assert.is_nil(site:layout()["/p"])
+    assert_refused("the partition was destroyed", second:reserve("db", 1))
+  end)
+
+  spec("leaves alone a cgroup of the same name that is no partition", ANY, function(site)
+    local pid = cores.sleeper()
+    cores.write(cores.make_cgroup(site.folder .. "/p") .. "/cgroup.procs", pid)
+    assert_refused("is in use, and is no partition", open(site):destroy())
+    assert.equal(site.folder .. "/p", cores.folder_of(pid))
+  end)
+
+  spec("takes a process out of a unit on v2 only when told to", V2, function(site)
+    local unit = cores.make_cgroup(cores.make_cgroup(site.folder .. "/a.slice") .. "/db.service")
+    local part, pid = open(site), cores.sleeper()
+    cores.write(unit .. "/cgroup.procs", pid)
+    local moved, problem = part:attach(pid)
+    assert_refused("pass { move = true }", moved, problem)
+    assert.equal(unit, cores.folder_of(pid))
+    assert(part:attach(pid, nil, true))
+    assert(part:destroy())
+    assert.equal(unit, cores.folder_of(pid))
+  end)
+
+  spec("lends the pool a reserved CPU while its own are offline", GUEST, function(site)
+    local part = open(site, "5-7")
+    assert(part:reserve("db", set("6-7")))
+    local shared, db = sleeper_in(part), sleeper_in(part, "db")
+    site:plug(5, false)
+    assert_refused("CPU 5 is offline", part:reserve("web", set("5")))
+    assert(part:status())
+    assert.same({ "6", "7" }, { allowed(shared), allowed(db) })
+    site:plug(5, true)
+    assert(part:status())
+    assert.same({ "5", "6-7" }, { allowed(shared), allowed(db) })
+  end)
+
+  spec("keeps pool and reservations apart through a seeded run", ANY, function(site)
+    local OWNERS = { "a", "b", "c" }
+    math.randomseed(7)
+    local part, list = open(site), site.all:list()
+    local shared, pids, usable, changes = sleeper_in(part), {}, site.all, 0
+    for _, owner in ipairs(OWNERS) do
+      pids[owner] = cores.sleeper()
+    end
+    local function some_cpus(chance)
+      local cpus = set(list[math.random(#list)])
+      for _, cpu in ipairs(list) do
+        cpus = math.random() < chance and cpus + set(cpu) or cpus
+      end
+      return cpus
+    end
+
+    for step = 1, cores.in_guest and 80 or 200 do
+      local owner, roll = OWNERS[math.random(#OWNERS)], math.random()
+      if roll < 0.5 then
+        if part:reserve(owner, roll < 0.25 and math.random(3) or some_cpus(0.1)) then
+          assert(part:attach(pids[owner], owner, true))
+          changes = changes + 1
+        end
+      elseif roll < 0.7 then
+        assert(part:release(owner))
+      elseif roll < 0.85 or not cores.in_guest then
+        usable = some_cpus(0.8) + site.first
+        part = open(site, usable)
+      else
+        local cpu = list[math.random(2, #list)]
+        site:plug(cpu, site.offline[cpu] == true)
+      end
+
+      local status, seen = assert(part:status()), set(allowed(shared))
+      assert.equal(status.shared, seen, "step " .. step)
+      assert.is_true(#seen > 0)
+      for name, cpus in pairs(status.owners) do
+        assert.equal(tostring(cpus), allowed(pids[name]), "step " .. step)
+        assert.equal(0, #(cpus * seen), "step " .. step)
+        seen = seen + cpus
+      end
+      assert.equal(usable * set(rig.read("/sys/devices/system/cpu/online")), seen)
+    end
+    assert.is_true(changes > 10)
+  end)
+end)
