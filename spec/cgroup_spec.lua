@@ -31,6 +31,8 @@ end
 local function work(group, children)
   local script = "for ((i = 0; i < $0; i++)); do /bin/true; done; times"
   local seconds = 0
+  -- Under emulation each child costs twenty times as much.
+  children = os.getenv("AGENT_SPEC_GUEST") and children / 10 or children
   for part in group:start({ "bash", "-c", script, children }):wait().stdout:gmatch("m([%d.]+)s") do
     seconds = seconds + part
   end

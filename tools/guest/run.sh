@@ -1,0 +1,72 @@
+#!/bin/sh
+# Usage: run.sh BUILD SPEC...
+# Runs specs in an emulated machine with Debian's kernel. It needs no privilege, and has no network.
+set -eu
+
+build=$1
+shift
+work=$build/guest
+root=$work/root
+LIMIT_SECONDS=600
+# Busybox supplies the rest.
+PROGRAMS="luajit bash dash sleep true env unshare setpriv taskset"
+
+# With package lists of its own: the system's may be too old to name a kernel that is still served.
+fetch_kernel() (
+    mkdir -p "$work/apt/partial"
+    cd "$work/apt"
+    set -- -o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)"
+    apt-get "$@" update -qq
+    package=$(apt-cache "$@" depends linux-image-cloud-amd64 | sed -n 's/^ *Depends: //p')
+    echo "Unpacking $package into $work" >&2
+    apt-get "$@" download -qq "$package"
+    dpkg-deb --fsys-tarfile "$package"_*.deb | tar -xO --wildcards './boot/vmlinuz-*' >kernel
+    mv kernel ..
+    cd ..
+    rm -r apt
+)
+
+libraries_of() {
+    ldd "$@" 2>/dev/null | sed -n 's|^[[:space:]][^/]*\(/.*\) (0x.*|\1|p' | sort -u
+}
+
+# shellcheck disable=SC2046,SC2086
+pack_files() {
+    rm -rf "$root"
+    mkdir -p "$root/usr/bin" "$root/project/build" "$root/project/tools" "$root/etc"
+    ln -s usr/bin "$root/bin"
+    programs=$(printf '/usr/bin/%s\n' $PROGRAMS)
+    modules=$(find -L /usr/lib/x86_64-linux-gnu/lua/5.1 -name '*.so')
+    cp -RL --parents $programs $modules /usr/share/lua/5.1 /usr/share/luajit-* "$root"
+    cp -L --parents $(libraries_of $programs $modules "$build/agent" "$build"/workloads/*) "$root"
+    cp /bin/busybox "$root/usr/bin"
+    ln -s dash "$root/usr/bin/sh"
+    printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n' >"$root/etc/passwd"
+
+    cp -R "$build/agent" "$build/workloads" "$root/project/build"
+    cp -R .busted spec $(ls -d scripts 2>/dev/null) "$root/project"
+    cp tools/run_specs.lua "$root/project/tools"
+    cp tools/guest/init "$root"
+    echo "$@" >"$root/specs"
+    chmod -R a+rX "$root"
+    (cd "$root" && find . | busybox cpio -o -H newc -R 0:0 2>/dev/null) >"$work/initramfs"
+    rm -rf "$root"
+}
+
+mkdir -p "$work"
+[ -e "$work/kernel" ] || fetch_kernel
+pack_files "$@"
+
+# At fixed addresses the emulator can reuse the code that it has translated, which is thrice as quick.
+QUICK='norandmaps mitigations=off init_on_alloc=0 tsc=reliable cryptomgr.notests'
+
+# Two NUMA nodes of two cores with two threads each. Under emulation only an Intel model has threads.
+timeout --foreground $LIMIT_SECONDS qemu-system-x86_64 -accel tcg -cpu Nehalem -m 1024 \
+    -smp 8,sockets=2,cores=2,threads=2 \
+    -object memory-backend-ram,id=low,size=512M -numa node,memdev=low,cpus=0-3 \
+    -object memory-backend-ram,id=high,size=512M -numa node,memdev=high,cpus=4-7 \
+    -nodefaults -display none -serial stdio -no-reboot \
+    -kernel "$work/kernel" -initrd "$work/initramfs" \
+    -append "console=ttyS0 loglevel=3 panic=-1 $QUICK" </dev/null | tee "$work/output"
+
+grep -q '^guest: passed' "$work/output"
