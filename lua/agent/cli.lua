@@ -1,14 +1,117 @@
---- The command line.
+--- The command line. Each command is a file in commands/.
+local argparse = require("argparse")
+local live = require("agent.world.live")
+local log = require("agent.log")
+local loop = require("agent.world.loop")
+local sources = require("core.source")
+local task = require("agent.task")
+local text = require("core.text")
+
 local cli = {}
+
+local FAILED, WRONG_USAGE = 1, 2
+
+--- In the order of the help. One that this system lacks is left out.
+local COMMANDS = { "run", "check", "eval", "repl", "time", "test", "doctor" }
+
+--- What a file in commands/ returns.
+---@class agent.Command
+---@field summary string
+---@field declare fun(command: table)?  adds its arguments to the parser
+---@field run fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
+---@field main (fun(argv: string[]): integer)?  instead of those: parses and runs the loop itself
+
+---@param message string
+local function complain(message)
+  io.stderr:write("agent: ", text.printable(message), "\n")
+end
+
+---@param command table
+local function add_common_options(command)
+  command
+    :option("--source", "Where to read processes from.", "auto")
+    :choices { "auto", unpack(sources.KINDS) }
+  command:option("--procfs", "A host's /proc, mounted elsewhere."):argname("DIR")
+  command:option("--sysfs", "A host's /sys, mounted elsewhere."):argname("DIR")
+  command:option("--log-level", "The least that is logged.", "info"):choices(log.LEVELS)
+  command:option("--log-format", "The form of log lines.", "text"):choices { "text", "json" }
+end
+
+---@param name string
+---@return agent.Command?
+local function find_command(name)
+  local module = "agent.commands." .. name
+  return package.preload[module] and require(module)
+end
+
+--- Loads only the command that was asked for, if there is one.
+---@param wanted string?
+---@return table
+local function make_parser(wanted)
+  local parser = argparse("agent", "Watches process trees, as a Lua policy tells it to.")
+  parser:command_target("command"):help_max_width(100):usage_max_width(100)
+  parser:epilog('"agent COMMAND --help" gives the options of one command.')
+  parser:flag("--version", "Show the version and exit."):action(function()
+    print("agent " .. require("agent.version"))
+    os.exit(0)
+  end)
+  for _, name in ipairs(wanted and { wanted } or COMMANDS) do
+    local found = find_command(name)
+    if found then
+      local command = parser:command(name, found.summary)
+      if found.declare then
+        found.declare(command)
+      end
+      add_common_options(command)
+    end
+  end
+  return parser
+end
+
+---@param command agent.Command
+---@param given table
+---@return integer status
+local function run(command, given)
+  local logger = log.new { level = given.log_level, format = given.log_format, now = live.now }
+  local settings =
+    { log = logger, source = given.source, procfs = given.procfs, sysfs = given.sysfs }
+  local outcome
+  task.start(command.run, function(ok, status, problem)
+    outcome = ok and { status = status, problem = problem } or { problem = status }
+  end, given, settings)
+  loop.run_until(function()
+    return outcome
+  end)
+  if outcome.problem and given.log_format == "json" then
+    logger:error(outcome.problem)
+  elseif outcome.problem then
+    complain(outcome.problem)
+  end
+  return outcome.status or FAILED
+end
 
 ---@param argv string[]
 ---@return integer status
 function cli.main(argv)
-  if argv[1] == "test" then
-    return require("agent.commands.test").run { unpack(argv, 2) }
+  io.stdout:setvbuf("line")
+  local command = argv[1] and find_command(argv[1])
+  if command and command.main then
+    return command.main { unpack(argv, 2) }
   end
-  io.stderr:write("usage: agent test [ARGS]\n")
-  return 2
+  local parser = make_parser(command and argv[1])
+  if #argv == 0 then
+    io.stderr:write(parser:get_help(), "\n")
+    return WRONG_USAGE
+  end
+  local ok, given = parser:pparse(argv)
+  if not ok then
+    local help = command and ("agent %s --help"):format(argv[1]) or "agent --help"
+    complain(
+      ('%s; see "%s"'):format(given:gsub("\nDid you mean (.*)%?", " (did you mean %1?)"), help)
+    )
+    return WRONG_USAGE
+  end
+  return run(find_command(given.command) --[[@as agent.Command]], given)
 end
 
 return cli

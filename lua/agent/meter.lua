@@ -55,6 +55,14 @@ function Meter:add(name, amount, labels)
   figure.value = (figure.value or 0) + (amount or 1)
 end
 
+--- Sets a counter that something else keeps.
+---@param name string
+---@param total number
+---@param labels table<string, string>?
+function Meter:reach(name, total, labels)
+  self:figure(name, "counter", labels).value = total
+end
+
 --- Sets a gauge.
 ---@param name string
 ---@param value number?  nil leaves it out until it is known again

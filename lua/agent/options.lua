@@ -70,6 +70,45 @@ function options.labels(value)
   return labels
 end
 
+--- Text that a C string can hold. A number becomes text.
+---@param value any
+---@return string?
+local function word(value)
+  local text = (type(value) == "string" or type(value) == "number") and tostring(value)
+  return text and not text:find("%z") and text or nil
+end
+
+--- A program and its arguments, from the array part of a table.
+---@type agent.Check
+function options.command(value)
+  if type(value) ~= "table" or value[1] == nil or value[1] == "" then
+    return nil, 'a list such as { "sleep", "10" }'
+  end
+  local argv = {}
+  for index = 1, table.maxn(value) do
+    argv[index] = word(value[index])
+      or errors.misuse(
+        "word %d of the command must be text with no zero byte, not %s",
+        index,
+        errors.show(value[index])
+      )
+  end
+  return argv
+end
+
+--- Changes to an environment. False removes a variable.
+---@type agent.Check
+function options.environment(value)
+  local expected, changes = 'a table such as { LANG = "C" }', {}
+  for name, text in pairs(type(value) == "table" and value or { value }) do
+    if type(name) ~= "string" or not name:find("^[^=%z]+$") or text and not word(text) then
+      return nil, expected
+    end
+    changes[name] = text and word(text)
+  end
+  return type(value) == "table" and changes or nil, expected
+end
+
 ---@param ... string
 ---@return agent.Check
 function options.one_of(...)

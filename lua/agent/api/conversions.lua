@@ -1,0 +1,23 @@
+--- Text to values, and back.
+local json = require("agent.json")
+local options = require("agent.options")
+
+---@type agent.ApiPart
+return function(agent)
+  agent.json =
+    { encode = json.encode, decode = json.decode, null = json.null, object = json.object }
+
+  --- The seconds in a duration such as "1h30m".
+  ---@param text string|number
+  ---@return number
+  function agent.seconds(text)
+    return options.argument("a duration", text, options.duration)
+  end
+
+  --- The bytes in a size such as "512MiB" or "2 GB".
+  ---@param text string|number
+  ---@return number
+  function agent.bytes(text)
+    return options.argument("a size", text, options.size)
+  end
+end

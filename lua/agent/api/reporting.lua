@@ -1,0 +1,68 @@
+--- A policy's own metrics, events and log lines.
+local errors = require("agent.errors")
+local json = require("agent.json")
+local log = require("agent.log")
+local options = require("agent.options")
+
+---@type agent.Check
+local function figure(value)
+  if type(value) == "boolean" then
+    return value and 1 or 0
+  end
+  return options.number(value)
+end
+
+---@type agent.ApiPart
+return function(agent, runtime)
+  local outbox = runtime.sampler.outbox
+
+  local function add_metric(kind, name, value, labels)
+    local record = {
+      type = "metric",
+      kind = kind,
+      name = options.argument("a metric's name", name, options.identifier),
+      labels = labels ~= nil and options.argument("the labels", labels, options.labels) or nil,
+    }
+    if value ~= nil then
+      record.value = options.argument(('the value of "%s"'):format(name), value, figure)
+      outbox:add(record)
+    end
+  end
+
+  --- Adds a figure to this sample, or between samples to the next. Nil leaves it out.
+  ---@param name string
+  ---@param value number|boolean|nil
+  ---@param labels table<string, string>?
+  function agent.gauge(name, value, labels)
+    add_metric("gauge", name, value, labels)
+  end
+
+  --- As `gauge`, for a total that only rises.
+  ---@param name string
+  ---@param total number?
+  ---@param labels table<string, string>?
+  function agent.counter(name, total, labels)
+    add_metric("counter", name, total, labels)
+  end
+
+  --- Sends an event to the sinks, with its values as they are now.
+  ---@param event table
+  function agent.emit(event)
+    options.argument("an event", event, options.table)
+    if rawget(event, 1) ~= nil then
+      errors.misuse('an event must have named keys, as in { what = "deploy" }')
+    elseif (rawget(event, "type") or "event") ~= "event" then
+      errors.misuse('the key "type" of an event is always "event"; call yours "kind", say')
+    end
+    local record = json.object(json.decode(json.encode(event)))
+    record.type, record.time = "event", tonumber(record.time) or runtime.world.now()
+    outbox:add(record)
+  end
+
+  agent.log = {}
+  for _, level in ipairs(log.LEVELS) do
+    agent.log[level] = function(...)
+      runtime.log[level](runtime.log, ...)
+    end
+  end
+end

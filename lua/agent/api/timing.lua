@@ -1,0 +1,115 @@
+--- Time: the interval, timers, and the events "sample" and "stop".
+local errors = require("agent.errors")
+local handlers = require("agent.handlers")
+local options = require("agent.options")
+
+local EVENTS = { sample = true, stop = true }
+
+---@param runtime agent.Runtime
+---@param delay number
+---@param repeats boolean
+---@param body function
+---@return agent.Closable
+local function start_timer(runtime, delay, repeats, body)
+  local world, handler = runtime.world, handlers.new(runtime, "a timer", "skip")
+  handler:add(body)
+  local timer, cancel, is_closed = {}, nil, false
+
+  function timer.close()
+    is_closed = true
+    runtime:disown(timer)
+    if cancel then
+      cancel()
+    end
+  end
+
+  local function schedule(due)
+    cancel = world.timer(due - world.monotonic(), function()
+      if repeats then
+        schedule(math.max(due + delay, world.monotonic() + delay / 2))
+      else
+        timer.close()
+      end
+      if runtime.state == "running" then
+        handler:run()
+      end
+    end)
+  end
+
+  runtime:own(timer)
+  runtime:when_started(function()
+    if not is_closed then
+      schedule(world.monotonic() + delay)
+    end
+  end)
+  return timer
+end
+
+---@type agent.Check
+local function exit_status(value)
+  return type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 255 and value or nil,
+    "a whole number from 0 to 255"
+end
+
+---@type agent.ApiPart
+return function(agent, runtime)
+  agent.now = runtime.world.now
+
+  --- Sets how often to sample, and labels that go on everything.
+  ---@param given { interval: number|string?, labels: table<string, string>? }
+  function agent.configure(given)
+    local checked =
+      options.check("configure", given, { interval = options.period, labels = options.labels })
+    if checked.interval then
+      runtime.sampler:set_interval(checked.interval)
+    end
+    for name, value in pairs(checked.labels or {}) do
+      runtime.labels[name] = value
+    end
+  end
+
+  --- Calls `body` at each sample, or once when the agent stops.
+  ---@param event "sample"|"stop"
+  ---@param body fun(sample: agent.Sample)
+  ---@return agent.Closable
+  function agent.on(event, body)
+    if not EVENTS[event] then
+      errors.unknown("event", event, EVENTS)
+    end
+    options.argument("a handler", body, options.callback)
+    if event == "stop" then
+      return runtime:when_stopping("handlers", "a stop handler", body)
+    end
+    local handler = runtime.sampler.handlers:add(body)
+    runtime.sampler:demand()
+    return handler
+  end
+
+  --- Calls `body` once a period. It misses a turn while it is still busy with the last.
+  ---@param period number|string
+  ---@param body fun()
+  ---@return agent.Closable
+  function agent.every(period, body)
+    return start_timer(runtime, options.argument("the period", period, options.period), true, body)
+  end
+
+  --- Calls `body` once.
+  ---@param delay number|string
+  ---@param body fun()
+  ---@return agent.Closable
+  function agent.after(delay, body)
+    return start_timer(runtime, options.argument("the delay", delay, options.duration), false, body)
+  end
+
+  --- Waits, while sampling and all other handlers go on.
+  ---@param duration number|string
+  function agent.sleep(duration)
+    runtime:sleep(options.argument("the duration", duration, options.duration))
+  end
+
+  --- Asks the agent to stop, as SIGTERM does. The caller carries on.
+  ---@param status integer?  0 by default
+  function agent.stop(status)
+    runtime:request_stop(options.argument("the status", status or 0, exit_status))
+  end
+end

@@ -1,0 +1,25 @@
+--- `agent.track` and `agent.trees`.
+local matching = require("agent.tree.matching")
+local options = require("agent.options")
+local residence = require("agent.tree.residence")
+local selector = require("agent.selector")
+local tree = require("agent.tree")
+
+---@type agent.ApiPart
+return function(agent, runtime)
+  agent.trees = runtime.tracker.views
+
+  --- Follows the processes that match, and their descendants.
+  ---@param name string
+  ---@param spec table  a selector
+  ---@param given agent.TreeOptions?
+  ---@return agent.TreeView
+  function agent.track(name, spec, given)
+    options.argument("a tree's name", name, options.name)
+    local compiled = selector.compile(spec, runtime.world)
+    local checked = options.check("track", given, tree.OPTIONS)
+    local membership = residence.new(runtime.world, name, spec)
+      or matching.new(runtime, name, compiled)
+    return tree.new(runtime, name, membership, checked).view
+  end
+end

@@ -1,0 +1,104 @@
+--- A script's handlers for one kind of event. Each may wait, and runs once at a time.
+local meter = require("agent.meter")
+local options = require("agent.options")
+
+local handlers = {}
+
+meter.describe("agent_handler_skipped_total", "Calls left out because the handler was still busy.")
+
+--- What becomes of a call while the handler is still busy with an earlier one.
+---@alias agent.WhenBusy
+---| "skip"  the next one will do as well
+---| "collapse"  it runs once more, for all that came meanwhile
+---| "queue"  each has its turn
+
+local BACKLOGS = { skip = 0, collapse = 1, queue = 10000 }
+
+---@class agent.Handler
+---@field body function?  nil once closed
+---@field is_busy boolean?
+---@field waiting table<integer, { [1]: any }>
+---@field first integer
+---@field last integer
+
+---@class agent.Handlers
+---@field private runtime agent.Runtime
+---@field private what string
+---@field private when_busy agent.WhenBusy
+---@field private all agent.Handler[]  replaced, never changed: a handler may add or close one
+local Handlers = {}
+Handlers.__index = Handlers
+
+---@param body function
+---@return agent.Closable
+function Handlers:add(body)
+  options.argument("a handler", body, options.callback)
+  local handler = { body = body, waiting = {}, first = 1, last = 0 }
+  self.all = { unpack(self.all) }
+  table.insert(self.all, handler)
+  return {
+    close = function()
+      local rest = {}
+      for _, other in ipairs(self.all) do
+        rest[#rest + 1] = other ~= handler and other or nil
+      end
+      self.all, handler.body = rest, nil
+    end,
+  }
+end
+
+---@return boolean
+function Handlers:is_empty()
+  return #self.all == 0
+end
+
+--- A loop, where `on_end` calling it again would grow the stack with the backlog.
+---@private
+---@param handler agent.Handler
+function Handlers:work(handler)
+  local is_looping = true
+  local function on_end()
+    handler.is_busy = false
+    if not is_looping then
+      self:work(handler)
+    end
+  end
+  while handler.body and not handler.is_busy and handler.first <= handler.last do
+    local call = handler.waiting[handler.first]
+    handler.waiting[handler.first], handler.first = nil, handler.first + 1
+    handler.is_busy = true
+    self.runtime:spawn_then(on_end, self.what, handler.body, call[1])
+  end
+  is_looping = false
+end
+
+---@param argument any
+function Handlers:run(argument)
+  for _, handler in ipairs(self.all) do
+    if not handler.is_busy or handler.last - handler.first + 1 < BACKLOGS[self.when_busy] then
+      handler.last = handler.last + 1
+      handler.waiting[handler.last] = { argument }
+      self:work(handler)
+    elseif self.when_busy ~= "collapse" then
+      self.runtime.meter:add("agent_handler_skipped_total", 1, { handler = self.what })
+      self.runtime.log:problem(handler, "%s cannot keep up, so some calls are left out", self.what)
+    end
+  end
+end
+
+function Handlers:close()
+  for _, handler in ipairs(self.all) do
+    handler.body = nil
+  end
+  self.all = {}
+end
+
+---@param runtime agent.Runtime
+---@param what string  such as "a sample handler"
+---@param when_busy agent.WhenBusy
+---@return agent.Handlers
+function handlers.new(runtime, what, when_busy)
+  return setmetatable({ runtime = runtime, what = what, when_busy = when_busy, all = {} }, Handlers)
+end
+
+return handlers

@@ -1,0 +1,75 @@
+--- Records on their way to the sinks. Metrics go with a sample; the rest go as soon as they can.
+local meter = require("agent.meter")
+
+local outbox = {}
+
+local MAX_RECORDS = 100000
+
+meter.describe("agent_records_refused_total", "Metrics and events over the limit for one sample.")
+
+---@class agent.Outbox
+---@field private runtime agent.Runtime
+---@field private metrics table[]
+---@field private urgent table[]
+---@field private cancel_flush fun()?
+local Outbox = {}
+Outbox.__index = Outbox
+
+---@param record table
+function Outbox:add(record)
+  local runtime = self.runtime
+  local waiting = record.type == "metric" and self.metrics or self.urgent
+  if #waiting >= MAX_RECORDS then
+    runtime.meter:add("agent_records_refused_total")
+    runtime.log:problem(self, "more than %d %ss at once; leaving some out", #waiting, record.type)
+    return
+  end
+  waiting[#waiting + 1] = record
+  -- Not at once: it may come from a sink's own filter, and a burst makes one write.
+  if waiting == self.urgent and #waiting == 1 then
+    runtime:when_started(function()
+      self.cancel_flush = runtime.world.timer(0, function()
+        self:flush()
+      end)
+    end)
+  end
+end
+
+---@private
+---@return table[]
+function Outbox:take_urgent()
+  local urgent = self.urgent
+  if self.cancel_flush then
+    self.cancel_flush()
+  end
+  self.urgent, self.cancel_flush = {}, nil
+  return urgent
+end
+
+--- Writes what does not wait for a sample.
+function Outbox:flush()
+  local urgent = self:take_urgent()
+  if #urgent > 0 then
+    self.runtime.sinks:write(urgent)
+  end
+end
+
+--- Moves all that is waiting into a sample's records.
+---@param records table[]
+---@param time number
+function Outbox:empty_into(records, time)
+  for _, metric in ipairs(self.metrics) do
+    metric.time, records[#records + 1] = time, metric
+  end
+  self.metrics = {}
+  local urgent = self:take_urgent()
+  table.move(urgent, 1, #urgent, #records + 1, records)
+end
+
+---@param runtime agent.Runtime
+---@return agent.Outbox
+function outbox.new(runtime)
+  return setmetatable({ runtime = runtime, metrics = {}, urgent = {} }, Outbox)
+end
+
+return outbox

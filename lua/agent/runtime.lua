@@ -1,0 +1,302 @@
+--- One policy, and all that it has declared. Loading declares, and starting acquires.
+local api = require("agent.api")
+local meter = require("agent.meter")
+local process = require("agent.process")
+local sampler = require("agent.sampler")
+local script = require("agent.script")
+local sinks = require("agent.sinks")
+local task = require("agent.task")
+local tracker = require("agent.tracker")
+
+local runtime = {}
+
+meter.describe("agent_errors_total", "Errors thrown by a policy's functions or by a sink.")
+
+--- How long a stop waits for each of its stages, in seconds.
+local GRACE = { tasks = 2, handlers = 10, cleanup = 60, sinks = 5 }
+
+---@class agent.Closable
+---@field close fun(self: any)
+
+---@class agent.RuntimeSettings
+---@field folder string?  where `require` looks first
+---@field arguments string[]?  `arg`
+---@field interval number?  wins over the policy's
+---@field on_demand boolean?  sample only once something asks for samples
+
+---@class agent.Runtime: agent.SinkRuntime
+---@field world agent.World
+---@field settings agent.RuntimeSettings
+---@field api table  `agent`
+---@field globals table
+---@field sinks agent.Sinks
+---@field tracker agent.Tracker
+---@field sampler agent.Sampler
+---@field state "loading"|"running"|"stopping"|"closed"
+---@field exit_status integer?  once it has been asked to stop
+---@field error_count integer
+---@field on_stop_request fun()?
+---@field private tasks table<agent.Task, true>  those that are waiting
+---@field private on_task_end fun()?
+---@field private owned table<agent.Closable, true>
+---@field private starters fun()[]
+---@field private finishers table<"handlers"|"cleanup", { what: string, body: function? }[]>
+local Runtime = {}
+Runtime.__index = Runtime
+
+--- Logs an error, unless it is the last one of `what` over again, and counts it.
+---@param what string
+---@param message string
+function Runtime:report(what, message)
+  self.error_count = self.error_count + 1
+  self.meter:add("agent_errors_total", 1, { ["in"] = what })
+  self.log:problem(what .. (message:match("^.-:%d+:") or ""), "%s failed: %s", what, message)
+end
+
+---@private
+function Runtime:after_call(what, ok, ...)
+  if not ok then
+    self:report(what, (...))
+  end
+  return ok, ...
+end
+
+--- Calls a function that may not wait, and reports its error.
+---@param what string  from a small set, since it becomes a label
+---@param body function
+---@return boolean ok
+---@return any ...
+function Runtime:call(what, body, ...)
+  return self:after_call(what, task.call(what, body, ...))
+end
+
+--- As `spawn`. `on_end` gets true and the results, or false and the message.
+---@param on_end fun(ok: boolean, ...: any)?
+---@param what string
+---@param body function
+---@return agent.Task
+function Runtime:spawn_then(on_end, what, body, ...)
+  local started, has_ended
+  started = task.start(body, function(ok, ...)
+    has_ended = true
+    self:after_call(what, ok, ...)
+    if on_end then
+      on_end(ok, ...)
+    end
+    if started then
+      self.tasks[started] = nil
+      if self.on_task_end then
+        self.on_task_end()
+      end
+    end
+  end, ...)
+  self.tasks[started] = not has_ended or nil
+  return started
+end
+
+--- Runs a function that may wait, up to its first wait, and reports its error.
+---@param what string
+---@param body function
+---@return agent.Task
+function Runtime:spawn(what, body, ...)
+  return self:spawn_then(nil, what, body, ...)
+end
+
+--- Waits, on the world's clock.
+---@param seconds number
+function Runtime:sleep(seconds)
+  task.wait(function(finish)
+    return self.world.timer(seconds, finish)
+  end)
+end
+
+--- Calls `starter` when the runtime starts, or now if it has.
+---@param starter fun()
+function Runtime:when_started(starter)
+  if self.state == "loading" then
+    table.insert(self.starters, starter)
+  elseif self.state ~= "closed" then
+    starter()
+  end
+end
+
+--- Runs `body` as a task when the runtime stops. A policy's "handlers" go before all "cleanup".
+---@param stage "handlers"|"cleanup"
+---@param what string
+---@param body function
+---@return agent.Closable
+function Runtime:when_stopping(stage, what, body)
+  local finishers, finisher = self.finishers[stage], { what = what, body = body }
+  table.insert(finishers, finisher)
+  return {
+    close = function()
+      for index, other in ipairs(finishers) do
+        if other == finisher then
+          table.remove(finishers, index)
+        end
+      end
+    end,
+  }
+end
+
+--- Closes `closable` when the runtime closes.
+---@generic T
+---@param closable T
+---@return T
+function Runtime:own(closable)
+  self.owned[closable] = true
+  return closable
+end
+
+--- For one that has closed by itself.
+---@param closable agent.Closable
+function Runtime:disown(closable)
+  self.owned[closable] = nil
+end
+
+--- Runs a chunk of the policy to its end, which may take waiting.
+---@param chunk function
+---@return boolean ok
+---@return any ...  its results, or a message
+function Runtime:evaluate(chunk)
+  return task.wait(function(finish)
+    local started = task.start(chunk, finish, unpack(self.globals.arg))
+    return function()
+      started:cancel()
+    end
+  end)
+end
+
+--- Waits for the policy's top level.
+---@param path string
+---@return true?
+---@return string? problem
+function Runtime:load(path)
+  local chunk, problem = script.compile_file(path, self.globals)
+  if not chunk then
+    return nil, problem
+  end
+  local ok, message = self:evaluate(chunk)
+  return ok or nil, not ok and message or nil
+end
+
+--- Opens the sinks, reads the baseline and starts the timers.
+---@return true?
+---@return string? problem
+function Runtime:start()
+  local ok, problem = self.sinks:start()
+  if not ok then
+    return nil, problem
+  end
+  self.state = "running"
+  if not self.settings.on_demand then
+    self.sampler:start()
+  end
+  for _, starter in ipairs(self.starters) do
+    self:call("starting", starter)
+  end
+  self.starters = {}
+  return true
+end
+
+--- The first status stands.
+---@param status integer
+function Runtime:request_stop(status)
+  if not self.exit_status then
+    self.exit_status = status
+    if self.on_stop_request then
+      self.on_stop_request()
+    end
+  end
+end
+
+---@private
+---@param tasks table<agent.Task, true>
+---@param seconds number
+function Runtime:await(tasks, seconds)
+  local function have_ended()
+    for waiting in pairs(tasks) do
+      if self.tasks[waiting] then
+        return false
+      end
+    end
+    return true
+  end
+  local deadline = self.world.monotonic() + seconds
+  while not have_ended() and self.world.monotonic() < deadline do
+    local cancel
+    task.wait(function(finish)
+      self.on_task_end, cancel = finish, self.world.timer(deadline - self.world.monotonic(), finish)
+    end)
+    self.on_task_end = nil
+    cancel()
+  end
+end
+
+---@private
+---@param stage "handlers"|"cleanup"
+function Runtime:finish(stage)
+  local tasks = {}
+  for _, finisher in ipairs { unpack(self.finishers[stage]) } do
+    tasks[self:spawn(finisher.what, finisher.body)] = true
+  end
+  self:await(tasks, GRACE[stage])
+end
+
+--- Lets what is under way finish, flushes the sinks and closes. Waits, for a bounded time.
+function Runtime:stop()
+  if self.state == "running" then
+    self.state = "stopping"
+    self.sampler:stop()
+    self:finish("handlers")
+    self:finish("cleanup")
+    self:await(self.tasks, GRACE.tasks)
+    self.sampler.outbox:flush()
+    self.sinks:flush(GRACE.sinks)
+  end
+  self:close()
+end
+
+--- Lets go of everything at once.
+function Runtime:close()
+  self.state = "closed"
+  self.sampler:stop()
+  for waiting in pairs(self.tasks) do
+    waiting:cancel()
+  end
+  local owned = self.owned
+  self.tasks, self.owned = {}, {}
+  for closable in pairs(owned) do
+    self:call("closing", closable.close, closable)
+  end
+  self.tracker:close()
+  self.sinks:close()
+end
+
+---@param world agent.World
+---@param settings agent.RuntimeSettings?
+---@return agent.Runtime
+function runtime.new(world, settings)
+  local self = setmetatable({
+    world = world,
+    settings = settings or {},
+    log = world.log,
+    meter = meter.new(),
+    labels = {},
+    state = "loading",
+    error_count = 0,
+    tasks = {},
+    owned = {},
+    starters = {},
+    finishers = { handlers = {}, cleanup = {} },
+  }, Runtime)
+  process.register(world)
+  self.sinks = sinks.new(self)
+  self.tracker = tracker.new(self)
+  self.sampler = sampler.new(self)
+  self.api = api.new(self)
+  self.globals = script.globals(self.api, self.settings.folder, self.settings.arguments)
+  return self
+end
+
+return runtime

@@ -1,0 +1,187 @@
+--- Takes the samples: host and trees, then handlers, then observers, then sinks.
+local handlers = require("agent.handlers")
+local host = require("agent.host")
+local meter = require("agent.meter")
+local outbox = require("agent.outbox")
+
+local sampler = {}
+
+local DEFAULT_INTERVAL = 5
+--- From the baseline to the first sample.
+local FIRST_SPAN = 0.5
+
+meter.describe("agent_samples_total", "Samples taken.")
+meter.describe("agent_sample_duration_seconds", "How long the sample before this one took.")
+meter.describe("agent_cpu_seconds_total", "CPU time that the agent itself has used.")
+meter.describe("agent_resident_bytes", "The agent's own resident memory.")
+meter.describe("agent_source_info", "Where processes are read from.")
+
+---@class agent.Sample
+---@field time number  seconds since 1970
+---@field time_ns string
+---@field elapsed number  since the last sample, or the baseline
+---@field snapshot agent.Snapshot?  the last that could be read
+---@field trees table<string, agent.TreeView>
+---@field host agent.Host
+
+---@class agent.Sampler
+---@field handlers agent.Handlers
+---@field outbox agent.Outbox
+---@field interval number
+---@field count integer  samples so far
+---@field host agent.Host?  at the last sample, or the baseline
+---@field after_sample fun()?
+---@field private runtime agent.Runtime
+---@field private observers fun(sample: agent.Sample, records: table[])[]
+---@field last_at number  when that was, on the monotonic clock
+---@field private cancel_timer fun()?
+local Sampler = {}
+Sampler.__index = Sampler
+
+--- Calls `observer` at each sample, after the handlers. It may add records, and may not wait.
+---@param observer fun(sample: agent.Sample, records: table[])
+function Sampler:observe(observer)
+  table.insert(self.observers, observer)
+  self:demand()
+end
+
+---@private
+---@return agent.Host
+function Sampler:read_host()
+  local figures, log = self.runtime.world.host:read(), self.runtime.log
+  for _, part in ipairs(host.PARTS) do
+    if figures.errors[part] then
+      log:problem("host " .. part, "%s collector: %s", part, figures.errors[part])
+    else
+      log:recovered("host " .. part, "%s collector: working again", part)
+    end
+  end
+  self.host = figures
+  return figures
+end
+
+--- The speed of one core, where it is known.
+---@return number?
+function Sampler:core_mhz()
+  self.host = self.host or self.runtime.world.host:peek()
+  return self.host.cpu and self.host.cpu.mhz
+end
+
+---@private
+function Sampler:measure_own_cost()
+  local own, usage = self.runtime.meter, self.runtime.world.own_usage()
+  own:add("agent_samples_total")
+  own:set("agent_resident_bytes", usage.rss)
+  own:reach("agent_cpu_seconds_total", usage.user_time, { mode = "user" })
+  own:reach("agent_cpu_seconds_total", usage.system_time, { mode = "system" })
+end
+
+---@private
+function Sampler:take()
+  local runtime, world = self.runtime, self.runtime.world
+  local began = world.monotonic()
+  local sample = {
+    time = world.now(),
+    time_ns = world.now_ns(),
+    elapsed = began - self.last_at,
+    trees = runtime.tracker.views,
+    host = self:read_host(),
+  }
+  self.last_at, self.count = began, self.count + 1
+  runtime.tracker:update(true)
+  if not self.handlers:is_empty() or #self.observers > 0 then
+    sample.snapshot = runtime.tracker:share_snapshot()
+  end
+  self.handlers:run(sample)
+
+  local records = runtime.tracker:records(sample.time)
+  local host_record = { type = "host", time = sample.time }
+  for part, figures in pairs(sample.host) do
+    host_record[part] = figures
+  end
+  records[#records + 1] = host_record
+  for _, observer in ipairs(self.observers) do
+    runtime:call("a sample", observer, sample, records)
+  end
+  self.outbox:empty_into(records, sample.time)
+  self:measure_own_cost()
+  runtime.sinks:write(records, sample)
+  runtime.meter:set("agent_sample_duration_seconds", world.monotonic() - began)
+end
+
+---@private
+---@param due number
+function Sampler:schedule(due)
+  local world = self.runtime.world
+  self:stop()
+  self.cancel_timer = world.timer(due - world.monotonic(), function()
+    -- Samples keep to a grid, but those missed in a stall are not made up for.
+    local is_late = world.monotonic() - due > self.interval / 2
+    self:schedule((is_late and world.monotonic() or due) + self.interval)
+    local ok, problem = pcall(self.take, self)
+    if not ok then
+      self.runtime:report("a sample", tostring(problem))
+    end
+    if self.after_sample then
+      self.after_sample()
+    end
+  end)
+end
+
+---@return boolean
+function Sampler:is_running()
+  return self.cancel_timer ~= nil
+end
+
+--- Reads the baseline, unless it is running already.
+function Sampler:start()
+  if self:is_running() then
+    return
+  end
+  local runtime = self.runtime
+  runtime.meter:set("agent_source_info", 1, { source = runtime.world.source:name() })
+  self.last_at = runtime.world.monotonic()
+  self:schedule(self.last_at + math.min(self.interval, FIRST_SPAN))
+  self:read_host()
+  runtime.tracker:update(false)
+end
+
+--- Says that something needs samples.
+function Sampler:demand()
+  self.runtime:when_started(function()
+    if self.runtime.state == "running" then
+      self:start()
+    end
+  end)
+end
+
+function Sampler:stop()
+  if self.cancel_timer then
+    self.cancel_timer()
+    self.cancel_timer = nil
+  end
+end
+
+---@param interval number
+function Sampler:set_interval(interval)
+  self.interval = self.runtime.settings.interval or interval
+  if self:is_running() then
+    local span = self.count == 0 and math.min(self.interval, FIRST_SPAN) or self.interval
+    self:schedule(self.last_at + span)
+  end
+end
+
+---@param runtime agent.Runtime
+---@return agent.Sampler
+function sampler.new(runtime)
+  return setmetatable({
+    runtime = runtime,
+    interval = runtime.settings.interval or DEFAULT_INTERVAL,
+    count = 0,
+    handlers = handlers.new(runtime, "a sample handler", "skip"),
+    outbox = outbox.new(runtime),
+    observers = {},
+  }, Sampler)
+end
+
+return sampler

@@ -1,0 +1,104 @@
+--- Loads a policy's code, with globals and modules of its own.
+local files = require("core.files")
+
+local script = {}
+
+--- Text only: LuaJIT does not verify bytecode. Never compiled, since compiled code ignores the
+--- hook that stops a runaway script.
+---@param source string|function
+---@param name string?  as `load` takes it
+---@param globals table
+---@return function?
+---@return string? problem
+function script.compile(source, name, globals)
+  local chunk, problem = load(source, name, "t", globals)
+  if chunk then
+    jit.off(chunk, true)
+  end
+  return chunk, problem
+end
+
+---@param path string
+---@param globals table
+---@return function?
+---@return string? problem
+function script.compile_file(path, globals)
+  local source, problem = files.read(path)
+  if not source then
+    return nil, ("cannot read %s: %s"):format(path, problem)
+  elseif source:find("^\255\254") or source:find("^\254\255") then
+    return nil, ("%s is saved as UTF-16; save it as UTF-8"):format(path)
+  elseif source:find("^\27") or source:sub(1, 256):find("%z") then
+    return nil, ("%s is not a text file"):format(path)
+  end
+  return script.compile(source, "@" .. path, globals)
+end
+
+--- The folder that a script's own modules are in.
+---@param path string
+---@return string
+function script.folder_of(path)
+  return path:match("^(.*)[/\\]") or "."
+end
+
+---@param globals table
+---@param api table
+---@param folder string?
+---@return fun(name: string): any
+local function make_require(globals, api, folder)
+  local loaded = { agent = api }
+  local function find(name)
+    local stem = folder and folder .. "/" .. name:gsub("%.", "/")
+    for _, path in ipairs(stem and { stem .. ".lua", stem .. "/init.lua" } or {}) do
+      if files.read(path) then
+        return path
+      end
+    end
+    local is_shared = package.loaded[name] or package.preload[name]
+    return not is_shared and package.searchpath(name, package.path) or nil
+  end
+  return function(name)
+    if loaded[name] == nil then
+      local path = type(name) == "string" and find(name)
+      if path then
+        local chunk, problem = script.compile_file(path, globals)
+        local module = (chunk or error(problem, 0))(name)
+        loaded[name] = module == nil or module
+      elseif
+        package.loaded[name]
+        or package.preload[name]
+        or package.searchpath(name, package.cpath)
+      then
+        loaded[name] = require(name)
+      else
+        error(('no module "%s" in %s or on Lua\'s path'):format(name, folder or "the agent"), 2)
+      end
+    end
+    return loaded[name]
+  end
+end
+
+--- Globals for one policy. What it sets there, no other sees.
+---@param api table  `agent`
+---@param folder string?  where `require` looks first
+---@param arguments string[]?  `arg`
+---@return table
+function script.globals(api, folder, arguments)
+  local globals = setmetatable({ agent = api, arg = arguments or {} }, { __index = _G })
+  globals._G = globals
+  globals.require = make_require(globals, api, folder)
+  function globals.load(source, name, _, environment)
+    return script.compile(source, name, environment or globals)
+  end
+  globals.loadstring = globals.load
+  function globals.loadfile(path, _, environment)
+    return script.compile_file(path, environment or globals)
+  end
+  function globals.dofile(path)
+    local chunk, problem = script.compile_file(path, globals)
+    return (chunk or error(problem, 2))()
+  end
+  return globals
+end
+
+return script

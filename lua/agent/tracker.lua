@@ -1,0 +1,259 @@
+--- Brings all trees up to date from one scan. agent/ledger.h describes the steps.
+local core_snapshot = require("core.snapshot")
+local errors = require("agent.errors")
+local ledgers = require("core.ledger")
+local meter = require("agent.meter")
+local snapshot = require("agent.snapshot")
+
+local tracker = {}
+
+--- So many new processes bring an update forward, which bounds the memory that they hold.
+local MOST_WAITING = 4096
+--- Rates over less time than this are mostly noise.
+tracker.LEAST_SPAN = 0.25
+
+meter.describe("agent_lost_records_total", "Forks, execs and exits that the agent missed.")
+meter.describe("agent_scan_failures_total", "Times that the process table could not be read.")
+meter.describe("agent_denied_reads_total", "Process fields refused for lack of privilege.")
+
+--- One update, as the trees see it.
+---@class agent.Update
+---@field is_sample boolean
+---@field time number  on the monotonic clock
+---@field candidates fun(scope: core.Scope): core.Rows
+---@field announce fun(handlers: agent.Handlers, argument: any)  for when the update is over
+
+---@class agent.Tracker
+---@field views table<string, agent.TreeView>  `agent.trees`
+---@field trees agent.Tree[]  replaced, never changed: a script may add or close one meanwhile
+---@field snapshot agent.Snapshot?  the last scan
+---@field scanned_at number?
+---@field private runtime agent.Runtime
+---@field private ledger core.Ledger?
+---@field private is_shared boolean?  a script may hold the last scan
+---@field private is_updating boolean?
+---@field private closed_books core.Books[]
+---@field private events { [1]: agent.Handlers, [2]: any }[]
+---@field private is_announcing boolean?
+---@field private has_warned boolean?
+---@field private stop_following fun()?
+---@field private cancel_update fun()?
+local Tracker = {}
+Tracker.__index = Tracker
+
+---@param name string
+function Tracker:check_is_free(name)
+  if self.views[name] then
+    errors.misuse('there is already a tree named "%s"', name)
+  end
+end
+
+--- Not now, so that a hundred trees declared together share one scan.
+function Tracker:update_soon()
+  self.cancel_update = self.cancel_update
+    or self.runtime.world.timer(0, function()
+      self:update(false)
+    end)
+end
+
+---@param tree agent.Tree
+function Tracker:add(tree)
+  self.trees = { unpack(self.trees) }
+  table.insert(self.trees, tree)
+  self.views[tree.name] = tree.view
+  if self.runtime.sampler:is_running() then
+    self:update_soon()
+  end
+  self.runtime.sampler:demand()
+end
+
+---@param tree agent.Tree
+function Tracker:remove(tree)
+  local rest = {}
+  for _, other in ipairs(self.trees) do
+    rest[#rest + 1] = other ~= tree and other or nil
+  end
+  self.trees = rest
+  table.insert(self.closed_books, tree.books)
+end
+
+--- Follows forks and exits from now on. The first scan must come after this.
+---@private
+---@return string? problem
+function Tracker:open_ledger()
+  local ledger, descriptor = ledgers.new(self.runtime.world.source)
+  if not ledger then
+    return ("cannot follow forks and exits: %s; try --source procfs"):format(descriptor)
+  end
+  self.ledger = ledger
+  if descriptor then
+    self.stop_following = self.runtime.world.on_readable(descriptor --[[@as integer]], function()
+      if ledger:drain() > MOST_WAITING then
+        self:update(false)
+      end
+    end)
+  end
+end
+
+---@private
+---@return string? problem
+function Tracker:scan()
+  local world = self.runtime.world
+  local problem = not self.ledger and #self.trees > 0 and self:open_ledger()
+  if problem then
+    return problem
+  end
+  local latest
+  latest, problem = world.source:scan(self.snapshot, tracker.LEAST_SPAN)
+  if not latest then
+    return ("cannot read the process table: %s"):format(problem)
+  end
+  if self.snapshot and not self.is_shared then
+    core_snapshot.release(self.snapshot)
+  end
+  self.snapshot, self.is_shared, self.scanned_at = latest, false, world.monotonic()
+end
+
+--- The last scan, for a script to keep.
+---@return agent.Snapshot?
+function Tracker:share_snapshot()
+  if self.snapshot and not self.is_shared then
+    self.is_shared = true
+    snapshot.hand_over(self.snapshot)
+  end
+  return self.snapshot
+end
+
+---@private
+---@param trees agent.Tree[]
+---@param is_sample boolean
+function Tracker:settle(trees, is_sample)
+  local ledger, by_scope = assert(self.ledger), {}
+  ---@type agent.Update
+  local update = {
+    is_sample = is_sample,
+    time = self.scanned_at,
+    candidates = function(scope)
+      by_scope[scope] = by_scope[scope] or ledger:candidates(scope)
+      return by_scope[scope]
+    end,
+    announce = function(handlers, argument)
+      self.events[#self.events + 1] = { handlers, argument }
+    end,
+  }
+  ledger:observe(self.snapshot)
+  for _, tree in ipairs(trees) do
+    tree:judge(ledger, update)
+  end
+  ledger:admit()
+  for _, tree in ipairs(trees) do
+    tree:assign_groups()
+  end
+  self.runtime.meter:reach("agent_lost_records_total", ledger:settle(is_sample))
+  for _, tree in ipairs(trees) do
+    tree:measure(update)
+  end
+end
+
+--- Warns once, however often it happens.
+function Tracker:report_denied_reads()
+  local count = self.runtime.world.source:take_denied()
+  self.runtime.meter:add("agent_denied_reads_total", count)
+  if count > 0 and not self.has_warned then
+    self.has_warned = true
+    self.runtime.log:warn(
+      "%d process fields could not be read for lack of privilege, and count as unknown; run as root",
+      count
+    )
+  end
+end
+
+---@private
+---@param is_sample boolean
+function Tracker:advance(is_sample)
+  local runtime, trees = self.runtime, self.trees
+  for _, books in ipairs(self.closed_books) do
+    books:close()
+  end
+  self.closed_books = {}
+  local shared = {}
+  for _, tree in ipairs(trees) do
+    tree.membership:prepare(shared)
+  end
+  local problem = self:scan()
+  runtime.meter:add("agent_scan_failures_total", problem and 1 or 0)
+  if problem then
+    runtime.log:problem(self, "%s; trees keep their last figures", problem)
+    for _, tree in ipairs(trees) do
+      tree:mark_stale()
+    end
+    return
+  end
+  runtime.log:recovered(self, "the process table can be read again")
+  if self.ledger then
+    self:settle(trees, is_sample)
+  end
+  self:report_denied_reads()
+end
+
+--- In order, even if a handler causes another update.
+---@private
+function Tracker:announce()
+  if self.is_announcing then
+    return
+  end
+  self.is_announcing = true
+  for _, event in ipairs(self.events) do
+    event[1]:run(event[2])
+  end
+  self.events, self.is_announcing = {}, false
+end
+
+--- Scans now. Only a sample moves the trees' rates on. Does nothing inside another update.
+---@param is_sample boolean
+---@param holds_events boolean?  until the caller has had its chance to add handlers
+function Tracker:update(is_sample, holds_events)
+  if self.is_updating or self.runtime.state == "closed" then
+    return
+  end
+  if self.cancel_update then
+    self.cancel_update()
+  end
+  self.is_updating, self.cancel_update = true, nil
+  self.runtime:call("an update of the trees", self.advance, self, is_sample)
+  self.is_updating = false
+  if holds_events then
+    self:update_soon()
+  else
+    self:announce()
+  end
+end
+
+--- What the sinks get of the trees. Call it once a sample.
+---@param time number
+---@return table[]
+function Tracker:records(time)
+  local records = {}
+  for _, tree in ipairs(self.trees) do
+    tree:add_records(records, time)
+  end
+  return records
+end
+
+function Tracker:close()
+  for _, cancel in pairs { self.stop_following, self.cancel_update } do
+    cancel()
+  end
+  self.stop_following, self.cancel_update = nil, nil
+end
+
+---@param runtime agent.Runtime
+---@return agent.Tracker
+function tracker.new(runtime)
+  return setmetatable(
+    { runtime = runtime, trees = {}, views = {}, closed_books = {}, events = {} },
+    Tracker
+  )
+end
+
+return tracker

@@ -1,0 +1,311 @@
+--- A tracked tree: its books in the ledger, its figures, its events and its records.
+local errors = require("agent.errors")
+local fields = require("agent.fields")
+local groups = require("agent.tree.groups")
+local handlers = require("agent.handlers")
+local options = require("agent.options")
+local ranking = require("agent.tree.ranking")
+local reducers = require("agent.reducers")
+local usage = require("agent.usage")
+local view = require("agent.tree.view")
+
+local tree = {}
+
+---@class agent.TreeOptions
+---@field labels table<string, string>?  added to its metrics and alerts
+---@field aggregate table<string, table|function>?  reducers
+---@field descendants boolean?  false: only the processes that match
+---@field by string|(fun(process: agent.Process): any)|nil  a field, "root" or a function
+---@field top integer?  export only so many groups
+---@field top_by string?
+---@field export boolean?  false keeps it from the sinks
+
+---@type table<string, agent.Check>
+tree.OPTIONS = {
+  labels = options.labels,
+  aggregate = options.table,
+  descendants = options.boolean,
+  top = options.count,
+  top_by = options.name,
+  export = options.boolean,
+  by = function(by)
+    if type(by) == "string" and by ~= "root" then
+      return fields.check(by, "group by", "string", "number", "boolean")
+    end
+    return (by == "root" or type(by) == "function") and by or nil, 'a field, "root" or a function'
+  end,
+}
+
+---@type table<string, agent.WhenBusy>
+local EVENTS = { start = "queue", exit = "queue", group_exit = "queue", change = "collapse" }
+
+---@class agent.Tree
+---@field runtime agent.Runtime
+---@field name string
+---@field options agent.TreeOptions
+---@field membership agent.Membership
+---@field view agent.TreeView
+---@field metatable table
+---@field books core.Books  from its first update
+---@field is_new boolean  it has yet to have its baseline
+---@field is_closed boolean?
+---@field groups agent.Groups?
+---@field reducers agent.Reducer[]
+---@field handlers table<string, agent.Handlers>
+---@field wind_down fun(finish: fun())?  ends its command
+---@field private has_left boolean?  the ledger
+---@field private ranking agent.Ranking?
+---@field private figure_names table<string, true>
+---@field private changes integer
+local Tree = {}
+Tree.__index = Tree
+
+--- A tree that is read right after it was declared should have figures.
+function Tree:ensure_baseline()
+  if self.is_new and not self.is_closed then
+    self.runtime.tracker:update(false)
+  end
+end
+
+---@param ledger core.Ledger
+---@param update agent.Update
+function Tree:judge(ledger, update)
+  self.books = self.books
+    or ledger:add_tree {
+      descendants = self.options.descendants ~= false,
+      groups = not not self.groups,
+    }
+  local is_heard = not (self.handlers.start:is_empty() and self.handlers.exit:is_empty())
+  -- A command's first events come before its caller can listen.
+  if is_heard or self.wind_down then
+    self.books:want_events()
+  end
+  self.membership:judge(self, update)
+end
+
+function Tree:assign_groups()
+  if self.groups then
+    self.groups:assign()
+  end
+end
+
+---@param reducer agent.Reducer
+---@param rows core.Rows
+---@param indexes integer[]?
+local function reduce_to_figure(reducer, rows, indexes)
+  local value = reducer.reduce(rows, indexes)
+  local kind = type(value)
+  if value ~= nil and kind ~= "number" and kind ~= "string" and kind ~= "boolean" then
+    errors.misuse('reducer "%s" must give a number, not %s', reducer.key, errors.show(value))
+  end
+  return value
+end
+
+--- Sets the reducers' fields from some of the members, or all.
+---@param figures table
+---@param indexes integer[]?
+---@param members core.Rows?
+function Tree:reduce(figures, indexes, members)
+  members = members or self.books:members()
+  local rows = indexes and members:pick(indexes) or members
+  local what = ('a reducer of tree "%s"'):format(self.name)
+  for _, reducer in ipairs(self.reducers) do
+    local ok, value = self.runtime:call(what, reduce_to_figure, reducer, rows, indexes)
+    figures[reducer.key] = nil
+    if ok then
+      figures[reducer.key] = value
+    end
+  end
+end
+
+---@private
+---@param update agent.Update
+function Tree:run_reducers(update)
+  local members = self.books:members()
+  for _, reducer in ipairs(self.reducers) do
+    if reducer.prepare then
+      reducer.prepare(members, update.time)
+    end
+  end
+  self:reduce(self.view, nil, members)
+  for _, group in ipairs(self.groups and self.groups.all or {}) do
+    self:reduce(group.view, self.groups:indexes_of(group), members)
+  end
+end
+
+---@private
+---@param update agent.Update
+function Tree:announce_members(update)
+  local starts, exits = self.books:events()
+  for _, process in ipairs(starts:list()) do
+    update.announce(self.handlers.start, process)
+  end
+  for _, process in ipairs(exits:list()) do
+    update.announce(self.handlers.exit, process)
+  end
+end
+
+--- Reads the settled books.
+---@param update agent.Update
+function Tree:measure(update)
+  local figures, is_baseline = self.view, self.is_new
+  local core_mhz = self.runtime.sampler:core_mhz()
+  self.is_new, figures.stale = false, false
+  self.books:read(figures)
+  self.membership:amend(figures, update)
+  usage.complete(figures, core_mhz)
+  local changes = self.books:changes()
+  if changes ~= self.changes then
+    self:announce_members(update)
+  end
+  if self.groups then
+    self.groups:measure(update)
+    for _, group in ipairs(self.groups.all) do
+      usage.complete(group.view, core_mhz)
+    end
+  end
+  if #self.reducers > 0 and (update.is_sample or is_baseline) then
+    self:run_reducers(update)
+  end
+  if changes ~= self.changes then
+    self.changes = changes
+    update.announce(self.handlers.change, figures)
+  end
+end
+
+function Tree:mark_stale()
+  self.view.stale, self.view.exact = true, false
+  for _, group in ipairs(self.groups and self.groups.all or {}) do
+    group.view.stale, group.view.exact = true, false
+  end
+end
+
+--- Nil where there are none.
+---@param subject agent.TreeView  the tree's view, or a group's
+---@param which "members"|"roots"
+---@return core.Rows?
+function Tree:rows(subject, which)
+  self:ensure_baseline()
+  local group = subject ~= self.view and self.groups:of_view(subject)
+  if self.is_new or self.has_left or subject ~= self.view and not group then
+    return nil
+  end
+  local members = self.books:members()
+  if which == "members" then
+    return group and members:pick(self.groups:indexes_of(group)) or members
+  end
+  local numbers, roots = self.books:places()
+  local indexes = {}
+  for _, index in ipairs(roots) do
+    indexes[#indexes + 1] = (not group or numbers[index] == group.number) and index or nil
+  end
+  return members:pick(indexes)
+end
+
+---@param event string
+---@param body function
+---@return agent.Closable
+function Tree:on(event, body)
+  if not EVENTS[event] then
+    errors.unknown("tree event", event, EVENTS)
+  elseif event == "group_exit" and not self.groups then
+    errors.misuse('tree "%s" has no groups; give it the option "by"', self.name)
+  end
+  return self.handlers[event]:add(body)
+end
+
+---@param records table[]
+---@param time number
+function Tree:add_records(records, time)
+  if self.options.export == false or self.is_closed then
+    return
+  end
+  local function add(label, figures)
+    local record = { type = "tree", time = time, name = self.name, group = label }
+    record.labels = self.options.labels
+    for name in pairs(self.figure_names) do
+      record[name] = rawget(figures, name)
+    end
+    records[#records + 1] = record
+    return record
+  end
+  add(nil, self.view)
+  if self.ranking and not self.is_new then
+    self.ranking:export(add)
+  elseif self.groups then
+    for _, group in ipairs(self.groups.all) do
+      add(group.label, group.view)
+    end
+  end
+end
+
+--- Its name is free at once. One that has a command to end stays in the ledger until then.
+function Tree:close()
+  if self.is_closed then
+    return
+  end
+  local tracker = self.runtime.tracker
+  self.is_closed, tracker.views[self.name] = true, nil
+  for _, listening in pairs(self.handlers) do
+    listening:close()
+  end
+  local function leave()
+    self.has_left = true
+    tracker:remove(self)
+  end
+  if self.wind_down then
+    self.wind_down(leave)
+  else
+    leave()
+  end
+end
+
+---@param given agent.TreeOptions
+---@param figure_names table<string, true>
+local function check_ranking(given, figure_names)
+  if given.top and not given.by then
+    errors.misuse('the option "top" ranks groups, so it needs "by"')
+  elseif given.top_by and not given.top then
+    errors.misuse('the option "top_by" needs "top"')
+  elseif given.top_by and not figure_names[given.top_by] then
+    errors.unknown("top_by field", given.top_by, figure_names)
+  end
+end
+
+--- Declares a tree, or throws.
+---@param runtime agent.Runtime
+---@param name string
+---@param membership agent.Membership
+---@param given agent.TreeOptions  checked against tree.OPTIONS
+---@return agent.Tree
+function tree.new(runtime, name, membership, given)
+  runtime.tracker:check_is_free(name)
+  local compiled, keys = reducers.compile(given.aggregate or {}, view.taken_names(), true)
+  local self = setmetatable({
+    runtime = runtime,
+    name = name,
+    options = given,
+    membership = membership,
+    reducers = compiled,
+    figure_names = view.figure_names(keys),
+    handlers = {},
+    changes = 0,
+    is_new = true,
+  }, Tree)
+  check_ranking(given, self.figure_names)
+  for event, when_busy in pairs(EVENTS) do
+    local what = ('the %s handler of tree "%s"'):format(event, name)
+    self.handlers[event] = handlers.new(runtime, what, when_busy)
+  end
+  self.metatable = view.metatable(self, keys)
+  self.groups = given.by and groups.new(self, given.by)
+  self.ranking = given.top and ranking.new(self)
+  self.view = setmetatable(
+    { name = name, labels = given.labels, groups = self.groups and self.groups.views },
+    self.metatable
+  )
+  runtime.tracker:add(self)
+  return self
+end
+
+return tree

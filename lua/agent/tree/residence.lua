@@ -1,0 +1,143 @@
+--- A tree's membership by cgroup: the kernel says who is in it, and what they have used.
+local residence = {}
+
+local KEYS = { cgroup = true, unit = true, container = true }
+local LIVE = { "running", "sleeping", "disk", "stopped", "idle" }
+
+---@class agent.CpuTimes
+---@field user_time number
+---@field system_time number
+
+---@class agent.Residence: agent.Membership
+---@field log agent.Log
+---@field name string
+---@field cgroups agent.Cgroups
+---@field watcher agent.CgroupWatcher
+---@field reading agent.CgroupReading
+---@field has_changed boolean?  since the ledger last saw the members
+---@field has_missed boolean?  since the last update
+---@field is_inexact boolean?  since the last sample
+---@field last { cgroup: agent.CgroupReading, ledger: agent.CpuTimes }?
+---@field total agent.CpuTimes
+---@field sampled { time: number, user_time: number, system_time: number, exact: boolean }
+---@field percents { user: number?, system: number? }
+local Residence = {}
+Residence.__index = Residence
+
+--- Read before the scan, so that one born in between is only kept out until the next update.
+function Residence:prepare(shared)
+  if not shared[self.cgroups] then
+    shared[self.cgroups] = true
+    self.cgroups:expire()
+  end
+  local reading = self.watcher:read()
+  self.reading = reading
+  self.has_changed = self.has_changed or reading.changed
+  self.has_missed = self.has_missed or reading.missed
+  if reading.problem then
+    self.log:problem(self, 'tree "%s": %s', self.name, reading.problem)
+  else
+    self.log:recovered(self)
+  end
+end
+
+--- The ledger adds descendants, which is how it learns of members too brief for the cgroup to list.
+--- Those that live on elsewhere are put out.
+---@param tree agent.Tree
+---@param update agent.Update
+function Residence:judge(tree, update)
+  local books, pids = tree.books, self.reading.pids
+  local function exclude_strays(rows)
+    books:judge("exclude", rows:except(rows:filter("pid", pids)):filter("state", LIVE))
+  end
+  local inside = update.candidates(self.has_changed and "all" or "new"):filter("pid", pids)
+  books:judge("allow", inside)
+  exclude_strays(update.candidates("new"))
+  if self.has_changed then
+    exclude_strays(books:members())
+  end
+  books:judge("match", inside)
+  self.has_changed = false
+end
+
+---@param before table
+---@param now table
+---@return number? user
+---@return number? system
+local function growth(before, now)
+  if before.user_time and now.user_time then
+    return now.user_time - before.user_time, now.system_time - before.system_time
+  end
+end
+
+--- A removed cgroup takes its last figures with it, and then the ledger may know more.
+---@param figures table
+function Residence:charge(figures)
+  local ledger = { user_time = figures.user_time, system_time = figures.system_time }
+  local last, total = self.last or { cgroup = self.reading, ledger = ledger }, self.total
+  local user, system = growth(last.cgroup, self.reading)
+  local ledger_user, ledger_system = growth(last.ledger, ledger)
+  local is_complete = user and not self.has_missed and not self.reading.problem
+  self.is_inexact = self.is_inexact or not is_complete and (user ~= nil or not figures.exact)
+  if not user or self.has_missed and ledger_user + ledger_system > user + system then
+    user, system = ledger_user, ledger_system
+  end
+  total.user_time, total.system_time = total.user_time + user, total.system_time + system
+  self.last, self.has_missed = { cgroup = self.reading, ledger = ledger }, false
+end
+
+---@param figures table
+---@param update agent.Update
+function Residence:amend(figures, update)
+  self:charge(figures)
+  local total, before, percents = self.total, self.sampled, self.percents
+  if not before or update.is_sample and update.time > before.time then
+    local user, system = growth(before or {}, total)
+    percents.user = user and 100 * user / (update.time - before.time)
+    percents.system = system and 100 * system / (update.time - before.time)
+    self.sampled = {
+      time = update.time,
+      user_time = total.user_time,
+      system_time = total.system_time,
+      exact = not self.is_inexact,
+    }
+    self.is_inexact = false
+  end
+  figures.user_time, figures.system_time = total.user_time, total.system_time
+  figures.cpu_time = total.user_time + total.system_time
+  figures.user_percent, figures.system_percent = percents.user, percents.system
+  figures.cpu_percent = percents.user and percents.user + percents.system
+  figures.exact = self.sampled.exact
+  figures.working_set = self.reading.working_set
+  figures.throttled_periods = self.reading.throttled_periods
+  figures.throttled_time = self.reading.throttled_time
+end
+
+--- Nil unless the selector is one cgroup key alone, and this host's cgroups can be read.
+---@param world agent.World
+---@param name string  the tree's
+---@param spec table  a selector that has been checked
+---@return agent.Residence?
+function residence.new(world, name, spec)
+  local key, value = next(spec)
+  if not KEYS[key] or next(spec, key) or not world.cgroups then
+    return nil
+  end
+  local cgroups = world.cgroups()
+  local watcher, problem = cgroups:watch(key, type(value) == "table" and value or { value })
+  if not watcher then
+    world.log:info('tree "%s" goes by the cgroup of each process, since %s', name, problem)
+    return nil
+  end
+  return setmetatable({
+    log = world.log,
+    name = name,
+    cgroups = cgroups,
+    watcher = watcher,
+    has_changed = true,
+    total = { user_time = 0, system_time = 0 },
+    percents = {},
+  }, Residence)
+end
+
+return residence

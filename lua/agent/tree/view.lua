@@ -1,0 +1,147 @@
+--- A tree or a group as scripts see it: a plain table of its latest figures, with methods.
+local errors = require("agent.errors")
+local list = require("agent.list")
+local signals = require("agent.world.signals")
+local usage = require("agent.usage")
+
+local view = {}
+
+-- stylua: ignore
+local FIGURES = {
+  "up", "exact", "stale", "restarts_total", "started_total", "exited_total",
+  "working_set", "throttled_periods", "throttled_time",
+}
+local OTHER_FIELDS = { "name", "key", "labels", "groups", "pid", "status" }
+
+---@class agent.TreeView: agent.Usage
+---@field name string  of the tree
+---@field key any  of a group
+---@field labels table<string, string>?
+---@field groups table<any, agent.TreeView>?  with the option `by`
+---@field up boolean  it has a root; of a group, a member
+---@field exact boolean  no CPU can have been missed since the sample before
+---@field stale boolean  the last scan failed
+---@field restarts_total integer
+---@field started_total integer
+---@field exited_total integer
+---@field working_set number?
+---@field throttled_periods number?
+---@field throttled_time number?
+---@field pid integer?  of a spawned command
+---@field status integer?  of a spawned command, once it has exited
+local View = {}
+view.methods = View
+
+--- The tree behind a tree's or a group's view.
+---@param subject any
+---@return agent.Tree?
+function view.tree_of(subject)
+  local metatable = getmetatable(subject)
+  return type(metatable) == "table" and metatable.tree or nil
+end
+
+---@param subject any
+---@return agent.Tree
+local function check(subject)
+  return view.tree_of(subject) or errors.misuse("call it with a colon, as in tree:members()") --[[@as agent.Tree]]
+end
+
+--- The live members, as of the last sample.
+---@return agent.List
+function View:members()
+  return list.of(check(self):rows(self, "members"))
+end
+
+--- The live matches that have no matching ancestor.
+---@return agent.List
+function View:roots()
+  return list.of(check(self):rows(self, "roots"))
+end
+
+--- Signals every member but the agent itself and pid 1.
+---@param name string|integer  such as "TERM"
+---@return integer? count  of those that it reached
+---@return string? problem  the first, if a live member could not be reached
+function View:signal(name)
+  local own_pid = check(self).runtime.world.source:own_pid()
+  signals.check(name)
+  local count, first_problem = 0, nil
+  for _, member in ipairs(self:members()) do
+    if member.pid ~= 1 and member.pid ~= own_pid then
+      local ok, problem = member:signal(name)
+      count = count + (ok and 1 or 0)
+      first_problem = first_problem or problem and not problem:find("no such process$") and problem
+    end
+  end
+  if first_problem then
+    return nil, first_problem
+  end
+  return count
+end
+
+---@param event "start"|"exit"|"group_exit"|"change"
+---@param handler function
+---@return agent.Closable
+function View:on(event, handler)
+  local tree = check(self)
+  if self ~= tree.view then
+    errors.misuse("a group has no events of its own; listen to its tree")
+  end
+  return tree:on(event, handler)
+end
+
+--- Stops tracking the tree, and frees its name.
+function View:close()
+  local tree = check(self)
+  if self ~= tree.view then
+    errors.misuse("a group cannot be closed; it expires once it is empty")
+  end
+  tree:close()
+end
+
+--- The names that a reducer's key may not have.
+---@return table<string, true>
+function view.taken_names()
+  local names = usage.names(FIGURES, OTHER_FIELDS, { "type", "time", "group", "over" })
+  for name in pairs(View) do
+    names[name] = true
+  end
+  return names
+end
+
+--- The fields that go into a record.
+---@param reducer_keys string[]
+---@return table<string, true>
+function view.figure_names(reducer_keys)
+  return usage.names(FIGURES, reducer_keys)
+end
+
+--- The metatable of a tree's view, and of its groups'.
+---@param tree agent.Tree
+---@param reducer_keys string[]
+---@return table
+function view.metatable(tree, reducer_keys)
+  local names = usage.names(FIGURES, OTHER_FIELDS, reducer_keys)
+  return {
+    __name = "tree",
+    tree = tree,
+    __index = function(subject, name)
+      if names[name] then
+        tree:ensure_baseline()
+        return rawget(subject, name)
+      elseif not View[name] then
+        for method in pairs(View) do
+          names[method] = false
+        end
+        errors.unknown("tree field", name, names)
+      end
+      return View[name]
+    end,
+    __tostring = function(subject)
+      local key = rawget(subject, "key")
+      return ('tree "%s"'):format(tree.name) .. (key ~= nil and (', group "%s"'):format(key) or "")
+    end,
+  }
+end
+
+return view

@@ -1,0 +1,145 @@
+--- The real world: all that a runtime sees of the host, and all that it can do to it.
+local files = require("core.files")
+local loop = require("agent.world.loop")
+local sources = require("core.source")
+local uv = require("luv")
+
+local live = {}
+
+---@class agent.Action
+---@field kind string  such as "exec" or "signal"
+---@field text string  such as "send TERM to nginx[100]"
+
+---@class agent.World
+---@field log agent.Log
+---@field source core.Source
+---@field procfs string
+---@field sysfs string
+---@field host agent.HostReader
+---@field cgroups (fun(): agent.Cgroups)?
+---@field rehearse fun(action: agent.Action)?  where set, an action calls it and does nothing else
+---@field now fun(): number  seconds since 1970
+---@field now_ns fun(): string
+---@field monotonic fun(): number
+---@field timer fun(delay: number, callback: fun()): fun()  gives a function that cancels it
+---@field on_readable fun(descriptor: integer, callback: fun()): fun()
+---@field read fun(path: string): string?, string?  waits 250 ms at most
+---@field realpath fun(path: string): string?
+---@field own_usage fun(): { user_time: number, system_time: number, rss: number? }
+---@field spawn fun(argv: string[], options: agent.ChildOptions, on_exit: fun(status: integer)): integer?, string?
+---@field open_output fun(path: string?): agent.Output?, string?
+---@field serve fun(address: agent.Address): core.Server?, agent.Address|string
+
+---@class agent.WorldSettings
+---@field log agent.Log
+---@field source string?  "auto", or a kind of source
+---@field procfs string?
+---@field sysfs string?
+---@field rehearse fun(action: agent.Action)?
+
+--- Most agents never call these, so their modules load on first use.
+---@param module string
+---@param name string
+---@return function
+local function on_demand(module, name)
+  return function(...)
+    return require(module)[name](...)
+  end
+end
+
+---@return number
+function live.now()
+  local seconds, microseconds = uv.gettimeofday()
+  return seconds + microseconds / 1e6
+end
+
+local function monotonic()
+  return uv.hrtime() / 1e9
+end
+
+local function own_usage()
+  local usage = assert(uv.getrusage())
+  return {
+    user_time = usage.utime.sec + usage.utime.usec / 1e6,
+    system_time = usage.stime.sec + usage.stime.usec / 1e6,
+    rss = uv.resident_set_memory(),
+  }
+end
+
+---@param settings agent.WorldSettings
+---@return core.Source?
+---@return string? problem
+local function open_source(settings)
+  local wanted = settings.source or "auto"
+  local source, problem
+  for _, kind in ipairs(wanted == "auto" and sources.KINDS or { wanted }) do
+    source, problem = sources.open(kind, settings.procfs)
+    if source then
+      return source
+    end
+    problem = ("cannot use the %s source: %s"):format(kind, problem)
+    settings.log:debug(problem)
+  end
+  return nil, problem
+end
+
+---@param world agent.World
+local function warn_of_hidden_processes(world)
+  local mounts = files.read(world.procfs .. "/self/mounts") or ""
+  local mode = mounts:match("proc " .. world.procfs:gsub("%p", "%%%0") .. " proc %S*hidepid=(%w+)")
+  if mode and mode ~= "0" and mode ~= "off" and not files.read(world.procfs .. "/1/stat") then
+    world.log:warn(
+      "%s is mounted with hidepid, so other users' processes are hidden; run as root to see them",
+      world.procfs
+    )
+  end
+end
+
+---@param settings agent.WorldSettings
+---@return agent.World?
+---@return string? problem
+function live.open(settings)
+  local source, problem = open_source(settings)
+  if not source then
+    return nil, problem
+  end
+  local procfs, sysfs = settings.procfs or "/proc", settings.sysfs or "/sys"
+  local cgroups
+  ---@type agent.World
+  local world = {
+    log = settings.log,
+    rehearse = settings.rehearse,
+    source = source,
+    procfs = procfs,
+    sysfs = sysfs,
+    host = require("agent.host").new { procfs = procfs, sysfs = sysfs, monotonic = monotonic },
+    now = live.now,
+    now_ns = sources.wall_clock_text,
+    monotonic = monotonic,
+    timer = loop.timer,
+    on_readable = loop.on_readable,
+    read = files.read_bounded,
+    realpath = uv.fs_realpath,
+    own_usage = own_usage,
+    spawn = on_demand("agent.world.child", "start"),
+    open_output = on_demand("agent.world.output", "open"),
+    serve = on_demand("agent.world.server", "open"),
+    cgroups = package.preload["core.folders"] and function()
+      local folders = require("core.folders")
+      cgroups = cgroups
+        or require("agent.cgroup").new {
+          procfs = procfs,
+          read = files.read,
+          list = folders.list,
+          inode = folders.inode,
+        }
+      return cgroups
+    end,
+  }
+  if source:name() == "procfs" then
+    warn_of_hidden_processes(world)
+  end
+  return world
+end
+
+return live
