@@ -6,6 +6,7 @@
 
 #include "agent/memo.h"
 #include "agent/memory.h"
+#include "agent/name.h"
 #include "agent/system.h"
 
 #define FRESH_FOR NS_PER_SECOND
@@ -48,9 +49,8 @@ static struct value join_arguments(struct value args) {
 static const char *continuation_in(struct value texts, const char *comm) {
     const char *text = texts.bytes;
     for (int i = 0; texts.known && i < 3 && text < texts.bytes + texts.size; i++) {
-        const char *slash = strrchr(text, '/');
-        const char *name = slash ? slash + 1 : text;
-        if (strncmp(name, comm, PROCESS_COMM_CUT) == 0)
+        const char *name = name_of_file(text);
+        if (name_continues(name, comm))
             return name;
         text += strlen(text) + 1;
     }
@@ -99,9 +99,7 @@ static void note_failure(struct details *details, const struct process *process,
 
 /* The field that gives the value for this process: a name that was not cut is free. */
 static enum field cheapest(enum field field, const struct process *process) {
-    bool is_whole =
-        field == FIELD_NAME && (process->kernel || strnlen(process->comm, 16) != PROCESS_COMM_CUT);
-    return is_whole ? FIELD_COMM : field;
+    return field == FIELD_NAME && !name_is_cut(process) ? FIELD_COMM : field;
 }
 
 /* Reads into the memo whatever it lacks. */

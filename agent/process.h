@@ -10,7 +10,6 @@
 
 enum {
     PROCESS_COMM_SIZE = 64, /* the names of kernel threads can exceed 15 bytes */
-    PROCESS_COMM_CUT = 15,
 };
 
 enum process_state {

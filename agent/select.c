@@ -5,6 +5,7 @@
 
 #include "agent/details.h"
 #include "agent/memory.h"
+#include "agent/name.h"
 
 static int compare_numbers(const void *left, const void *right) {
     const struct value *a = left, *b = right;
@@ -26,7 +27,10 @@ static bool has_port(struct value ports, const struct value *wanted, size_t coun
     return false;
 }
 
-static bool text_passes(struct value text, enum select_test test, struct value wanted) {
+static bool text_passes(enum field field, struct value text, enum select_test test,
+                        struct value wanted) {
+    if (test == SELECT_EQUALS)
+        return name_matches(field, text, wanted);
     if (test == SELECT_CONTAINS)
         return strstr(text.bytes, wanted.bytes);
     if (text.size < wanted.size || memcmp(text.bytes, wanted.bytes, wanted.size) != 0)
@@ -35,16 +39,16 @@ static bool text_passes(struct value text, enum select_test test, struct value w
            (test == SELECT_AT_OR_BELOW && text.bytes[wanted.size] == '/');
 }
 
-static bool passes(struct value value, enum field_type type, enum select_test test,
+static bool passes(struct value value, enum field field, enum select_test test,
                    const struct value *wanted, size_t count) {
     if (!value.known)
         return false;
-    if (type == TYPE_PORTS)
+    if (fields[field].type == TYPE_PORTS)
         return has_port(value, wanted, count);
     if (!value.bytes)
         return has_number(value.number, wanted, count);
     for (size_t i = 0; i < count; i++) {
-        if (wanted[i].bytes && text_passes(value, test, wanted[i]))
+        if (wanted[i].bytes && text_passes(field, value, test, wanted[i]))
             return true;
     }
     return false;
@@ -53,15 +57,18 @@ static bool passes(struct value value, enum field_type type, enum select_test te
 /* Judges by `comm` where it can, so that only a cut name that fits so far is read in full. */
 static bool has_name(const struct selection *processes, size_t index, const struct value *wanted,
                      size_t count) {
-    const char *comm = processes->rows[index]->comm;
+    const struct process *process = processes->rows[index];
+    struct value comm = value_bytes(process->comm, strlen(process->comm));
     for (size_t i = 0; i < count; i++) {
-        if (!wanted[i].bytes || strncmp(comm, wanted[i].bytes, PROCESS_COMM_CUT) != 0)
+        if (!wanted[i].bytes)
             continue;
-        if (strcmp(comm, wanted[i].bytes) == 0)
+        if (name_matches(FIELD_NAME, comm, wanted[i]))
             return true;
+        if (!name_is_cut(process) || !name_continues(wanted[i].bytes, process->comm))
+            continue;
         struct selection one = {processes->source, processes->moment, 1, &processes->rows[index]};
         struct value *name = details_read(&one, FIELD_NAME);
-        bool equal = name->known && text_passes(*name, SELECT_EQUALS, wanted[i]);
+        bool equal = name->known && name_matches(FIELD_NAME, *name, wanted[i]);
         free(name);
         if (equal)
             return true;
@@ -77,7 +84,7 @@ size_t select_filter(const struct selection *processes, enum field field, enum s
     size_t count = 0;
     for (size_t i = 0; i < processes->count; i++) {
         if (by_name ? has_name(processes, i, wanted, wanted_count)
-                    : passes(values[i], fields[field].type, test, wanted, wanted_count))
+                    : passes(values[i], field, test, wanted, wanted_count))
             out[count++] = processes->rows[i];
     }
     free(values);

@@ -11,6 +11,9 @@
 /* Call once, before anything else. */
 void system_prepare_process(void);
 
+/* The text for a negative errno or an error of libuv, which differ on some systems. */
+const char *system_describe_error(int error);
+
 /* Nanoseconds since boot, on the clock of process start times. It never steps. */
 uint64_t system_boot_clock(void);
 

@@ -1,9 +1,11 @@
+#include <errno.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <luv/luv.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/system.h"
 #include "bindings/modules.h"
 #include "bindings/vm.h"
 
@@ -96,7 +98,7 @@ void *vm_new_object(lua_State *L, const char *name, size_t size) {
 
 int vm_fail(lua_State *L, int error) {
     lua_pushnil(L);
-    lua_pushstring(L, error == UV_ETIMEDOUT ? "no answer in time" : uv_strerror(error));
+    lua_pushstring(L, error == -ETIMEDOUT ? "no answer in time" : system_describe_error(error));
     return 2;
 }
 

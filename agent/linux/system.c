@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/statvfs.h>
 #include <time.h>
+#include <uv.h>
 
 #include "agent/linux/file.h"
 #include "agent/memory.h"
@@ -12,6 +13,10 @@
 void system_prepare_process(void) {
     /* A reader that went away is an error of one write. */
     (void)signal(SIGPIPE, SIG_IGN);
+}
+
+const char *system_describe_error(int error) {
+    return uv_strerror(error);
 }
 
 static uint64_t read_clock(clockid_t clock) {
