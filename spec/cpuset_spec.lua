@@ -111,7 +111,7 @@ describe("a CPU list", function()
     assert.equal(#uv.cpu_info(), #cpuset.online())
   end)
 
-  it("means to the running kernel what it means here", function()
+  it("means to the running kernel what it means here #linux", function()
     local path = kernel_list_file()
     if not path then
       return pending("needs the right to make a cpuset cgroup")

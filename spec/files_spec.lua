@@ -9,27 +9,30 @@ describe("a bounded read", function()
     assert.same({ nil, "no such file or directory" }, { files.read_bounded("/no/such/file") })
   end)
 
-  it("gives up on a file that hangs, asks it only once, and keeps its late answer", function()
-    local fifo = rig.folder() .. "/fifo"
-    assert.equal(0, rig.run({ "mkfifo", fifo }).status)
-    local function threads()
-      return tonumber(rig.read("/proc/self/status"):match("Threads:%s*(%d+)"))
-    end
+  it(
+    "gives up on a file that hangs, asks it only once, and keeps its late answer #linux",
+    function()
+      local fifo = rig.folder() .. "/fifo"
+      assert.equal(0, rig.run({ "mkfifo", fifo }).status)
+      local function threads()
+        return tonumber(rig.read("/proc/self/status"):match("Threads:%s*(%d+)"))
+      end
 
-    assert.same({ nil, "no answer in time" }, { files.read_bounded(fifo) })
-    assert.is_string(files.read_bounded("/proc/self/stat"))
-    local before = threads()
-    for _ = 1, 20 do
-      assert.is_nil((files.read_bounded(fifo)))
-    end
-    assert.equal(before, threads())
+      assert.same({ nil, "no answer in time" }, { files.read_bounded(fifo) })
+      assert.is_string(files.read_bounded("/proc/self/stat"))
+      local before = threads()
+      for _ = 1, 20 do
+        assert.is_nil((files.read_bounded(fifo)))
+      end
+      assert.equal(before, threads())
 
-    local writer = assert(uv.fs_open(fifo, "w", 0))
-    uv.fs_write(writer, "at last")
-    uv.fs_close(writer)
-    local late = rig.eventually("the late answer", function()
-      return files.read_bounded(fifo)
-    end)
-    assert.equal("at last", late)
-  end)
+      local writer = assert(uv.fs_open(fifo, "w", 0))
+      uv.fs_write(writer, "at last")
+      uv.fs_close(writer)
+      local late = rig.eventually("the late answer", function()
+        return files.read_bounded(fifo)
+      end)
+      assert.equal("at last", late)
+    end
+  )
 end)

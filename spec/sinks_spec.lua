@@ -67,7 +67,7 @@ describe("sinks", function()
     assert.same({ event("kept") }, records_in(path))
     assert.is_true(sinks:is_empty())
     assert.is_nil((sinks.api.jsonl { path = path .. "/below" }))
-    assert.matches("not a directory", runtime.logged)
+    assert.matches(rig.is_windows and "no such file" or "not a directory", runtime.logged)
   end)
 
   it("say in one line why a file cannot be opened", function()
@@ -126,7 +126,7 @@ describe("sinks", function()
     assert.equal(12000, records[2].Uptime)
   end)
 
-  it("log a full disk once, and count what it cost", function()
+  it("log a full disk once, and count what it cost #linux", function()
     sinks.api.jsonl { path = "/dev/full" }
     assert(sinks:start())
     for _ = 1, 3 do
@@ -141,7 +141,7 @@ describe("sinks", function()
     assert.equal(6, dropped())
   end)
 
-  it("drop whole lines rather than wait for a stalled pipe, and recover with it", function()
+  it("drop whole lines rather than wait for a stalled pipe, and recover with it #linux", function()
     assert.equal(0, rig.run({ "mkfifo", path }).status)
     assert.matches("nothing is reading from it", select(2, runtime.world.open_output(path)))
     local reader = uv.new_pipe()

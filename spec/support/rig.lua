@@ -4,8 +4,14 @@ local uv = require("luv")
 
 local rig = {}
 
-rig.agent = uv.exepath()
-rig.is_root = uv.getuid() == 0
+rig.is_windows = jit.os == "Windows"
+
+local function with_slashes(path)
+  return rig.is_windows and path:gsub("\\", "/") or path
+end
+
+rig.agent = with_slashes(uv.exepath())
+rig.is_root = not rig.is_windows and uv.getuid() == 0
 rig.NOBODY = 65534
 
 local scopes = { {} }
@@ -91,10 +97,12 @@ end
 
 --- A new folder that any user can read.
 function rig.folder()
-  local path = assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/agent-spec-XXXXXX"))
+  local path = with_slashes(assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/agent-spec-XXXXXX")))
   uv.fs_chmod(path, tonumber("755", 8))
   rig.defer(function()
-    rig.remove(path)
+    local ok, problem = pcall(rig.remove, path)
+    -- Windows keeps a file that is still open. What is left there is removed when Wine ends.
+    assert(ok or rig.is_windows, problem)
   end)
   return path
 end
@@ -172,6 +180,15 @@ local function environment_with(changes)
   return list
 end
 
+--- Windows has no such groups; there, what a child started ends with Wine.
+local function kill_group(handle, pid)
+  if rig.is_windows then
+    handle:kill("sigkill")
+  else
+    uv.kill(-pid, "sigkill")
+  end
+end
+
 --- Starts `argv` in a process group of its own. Options: `env` (changes; false unsets), `cwd`, `uid`
 --- and `input`. The child has `pid`, `stdout`, `stderr`, and `status` (128 + n for a signal).
 function rig.start(argv, options)
@@ -197,7 +214,7 @@ function rig.start(argv, options)
   rig.defer(function()
     -- Once it has ended and its pipes have closed, its number may be someone else's.
     if not child.status or child.open_pipes > 0 then
-      uv.kill(-pid, "sigkill")
+      kill_group(handle, pid)
     end
     rig.eventually(argv[1] .. " to die", function()
       return child.status

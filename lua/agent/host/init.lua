@@ -1,9 +1,16 @@
 --- The host's own figures. Each part is read alone, so that one failure costs only that part.
-local collectors = require("agent.host.linux")
+local collectors = require("agent.host." .. jit.os:lower())
 
 local host = {}
 
-host.PARTS = { "name", "uptime", "cpu", "memory", "load", "pressure", "mounts", "disks", "network" }
+local ALL = { "name", "uptime", "cpu", "memory", "load", "pressure", "mounts", "disks", "network" }
+
+--- Those that this system has.
+---@type string[]
+host.PARTS = {}
+for _, part in ipairs(ALL) do
+  host.PARTS[#host.PARTS + 1] = collectors[part] and part
+end
 
 ---@class agent.Host
 ---@field name string?

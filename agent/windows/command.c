@@ -1,0 +1,38 @@
+#include "agent/command.h"
+
+#include <stdatomic.h>
+
+#include "agent/windows/job.h"
+
+/* A console's handler can reach nothing else. */
+static struct job job;
+static atomic_bool was_signalled;
+
+/* The console sends its keys to all that share it, so the command has had them already. */
+static BOOL WINAPI outlast_key(DWORD event) {
+    uint32_t status;
+    if (job_has_exited(&job, &status))
+        was_signalled = true;
+    return event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT;
+}
+
+int command_start(char *const argv[]) {
+    int error = job_start(&job, (struct job_options){argv, .keeps_input = true});
+    if (error)
+        return error;
+    SetConsoleCtrlHandler(outlast_key, TRUE);
+    return job.pid;
+}
+
+struct command_state command_poll(void) {
+    uint32_t status = 0;
+    bool has_exited = job_has_exited(&job, &status);
+    struct job_usage usage = job_usage(&job);
+    return (struct command_state){
+        .has_exited = has_exited,
+        .status = (int)status,
+        .has_children = !has_exited || usage.alive > 0,
+        .was_signalled = was_signalled,
+        .cpu = usage.cpu,
+    };
+}

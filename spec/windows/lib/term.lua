@@ -1,0 +1,6 @@
+--- As much of lua-term as busted uses.
+return {
+  isatty = function()
+    return false
+  end,
+}

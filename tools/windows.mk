@@ -1,0 +1,79 @@
+# The Windows build: a second make, with SYSTEM=windows and MinGW as its compiler.
+
+CROSS := x86_64-w64-mingw32-
+
+ifeq ($(SYSTEM),linux)
+
+WINDOWS := $(BUILD)/windows
+FOR_WINDOWS = $(MAKE) $(IN_PARALLEL) --silent SYSTEM=windows BUILD=$(WINDOWS) CC=$(CROSS)gcc
+
+.PHONY: windows windows-sources test-windows
+
+windows-sources:
+	@$(INSTALL_FOR) build windows
+	@$(FOR_WINDOWS) $(WINDOWS)/libraries/versions
+
+windows: windows-sources ## Cross-build build/windows/agent.exe and its libraries
+	@$(FOR_WINDOWS) program
+
+test-windows: windows-sources ## Run the portable specs and those of Windows under Wine, or SPEC=file
+	@$(INSTALL_FOR) test wine
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@$(FOR_WINDOWS) program windows-workloads
+	@sh tools/windows/with_wine.sh $(WINDOWS) $(LUAJIT) tools/run_specs.lua tools/windows/agent.sh \
+		$(SPEC_JOBS) $(if $(filter file,$(origin SPEC)),$(WINDOWS_SPEC),$(SPEC))
+
+WINDOWS_SPEC = $(wildcard spec/windows/*_spec.lua spec/wine/*_spec.lua) \
+	$(shell sed '/^\#/d' spec/windows/portable.txt)
+
+# The parser of the process table is tested here too, under the sanitizers.
+$(BUILD)/workloads/windows_table: spec/workloads/windows_table.c \
+		$(addprefix $(BUILD)/obj/agent/,windows/table.o windows/utf16.o snapshot.o process.o walk.o memory.o)
+	@mkdir -p $(@D)
+	$(CC) $(C_OPTIONS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lutf8proc -lm
+-include $(wildcard $(BUILD)/obj/agent/windows/*.d)
+
+else
+
+FETCHED := $(BUILD)/libraries
+DLLS := $(addprefix $(BUILD)/,libcurl.dll libmicrohttpd.dll libsnappy.dll)
+HEADERS := include luajit/src libuv1/include utf8proc libmicrohttpd/src/include curl/include snappy
+
+INCLUDES = -I. $(addprefix -isystem $(FETCHED)/,$(HEADERS)) \
+	-D_WIN32_WINNT=0x0602 -DWIN32_LEAN_AND_MEAN -DUTF8PROC_STATIC -DCURL_STATICLIB
+LDLIBS = -L$(FETCHED) -llinked -lluajit -static -pthread \
+	-lntdll -lws2_32 -liphlpapi -lpsapi -luserenv
+
+.PHONY: program windows-workloads
+
+program: $(BUILD)/agent.exe $(DLLS)
+
+$(FETCHED)/versions: tools/windows/sources.txt
+	sh tools/windows/fetch.sh $(FETCHED)
+
+$(FETCHED)/built: $(FETCHED)/versions tools/windows/libraries.mk
+	$(MAKE) -C $(FETCHED) -f $(CURDIR)/tools/windows/libraries.mk CROSS=$(CROSS)
+	touch $@
+
+$(OBJECTS): | $(FETCHED)/built
+
+$(DLLS): $(FETCHED)/built
+	cp $(FETCHED)/$(@F) $@
+
+$(BUILD)/manifest.o: agent/windows/agent.manifest
+	echo '1 24 "$<"' | $(CROSS)windres -o $@
+
+$(BUILD)/agent.exe: $(OBJECTS) $(BUILD)/manifest.o $(FETCHED)/built
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LDLIBS)
+
+windows-workloads: $(BUILD)/workloads/actor.exe $(BUILD)/workloads/scan_probe.dll
+
+$(BUILD)/workloads/%.exe: spec/windows/workloads/%.c
+	@mkdir -p $(@D)
+	$(CC) -std=c11 $(WARNINGS) -DWIN32_LEAN_AND_MEAN -O1 -municode -o $@ $<
+
+$(BUILD)/workloads/%.dll: spec/windows/workloads/%.c
+	@mkdir -p $(@D)
+	$(CC) -std=c11 $(WARNINGS) -DWIN32_LEAN_AND_MEAN -O1 -shared -o $@ $<
+
+endif

@@ -1,0 +1,79 @@
+# Cross-builds the libraries that fetch.sh unpacked. Run it in their folder, with CROSS set.
+#
+# Their sources are compiled directly: the configure scripts take longer than the code does.
+
+CC := $(CROSS)gcc
+CXX := $(CROSS)g++
+COMMON := -O1 -pipe -w -D_WIN32_WINNT=0x0602 -DWIN32_LEAN_AND_MEAN -DNDEBUG
+
+objects_of = $(addsuffix .o,$(basename $1))
+
+UV := $(call objects_of,$(wildcard libuv1/src/*.c libuv1/src/win/*.c))
+LUV := lua-luv/src/luv.o
+CJSON := $(addprefix lua-cjson/,renamed.o strbuf.o fpconv.o)
+MHD := $(addprefix libmicrohttpd/src/microhttpd/,$(addsuffix .o,base64 basicauth connection daemon \
+	internal memorypool mhd_compat mhd_itc mhd_mono_clock mhd_send mhd_sockets mhd_str mhd_threads \
+	reason_phrase response sysfdsetsize tsearch))
+CURL := $(call objects_of,$(wildcard curl/lib/*.c curl/lib/vauth/*.c curl/lib/vtls/*.c) \
+	curl/lib/vquic/vquic.c)
+SNAPPY := $(addprefix snappy/,snappy.o snappy-c.o snappy-sinksource.o snappy-stubs-internal.o)
+
+.PHONY: all
+.DELETE_ON_ERROR:
+
+all: libluajit.a liblinked.a libmicrohttpd.dll libcurl.dll libsnappy.dll include/luv
+
+include/luv:
+	mkdir -p $(@D)
+	ln -sfn ../lua-luv/src $@
+
+# As one file, which reads windows.h once.
+libluajit.a:
+	$(MAKE) -C luajit/src libluajit.a LJCORE_O=ljamalg.o CROSS=$(CROSS) TARGET_SYS=Windows \
+		BUILDMODE=static HOST_CC=gcc HOST_CFLAGS=-O0 CCOPT=-O1 CCDEBUG= CCWARN=-w \
+		TARGET_AR='$(CROSS)ar rcs' E=@:
+	cp luajit/src/$@ $@
+
+$(UV): FLAGS := -Ilibuv1/include -Ilibuv1/src
+$(LUV): FLAGS := -Ilibuv1/include -Iluajit/src -idirafter /usr/include/lua5.1
+$(CJSON): FLAGS := -Iluajit/src
+liblinked.a: $(UV) $(LUV) $(CJSON) utf8proc/utf8proc.o
+	$(CROSS)ar rcs $@ $^
+
+# It defines a luaL_setfuncs for Lua 5.1, and LuaJIT already has one.
+lua-cjson/renamed.c: lua-cjson/lua_cjson.c
+	sed 's/luaL_setfuncs/cjson_setfuncs/' $< > $@
+
+utf8proc/utf8proc.o: FLAGS := -DUTF8PROC_STATIC
+
+$(MHD): FLAGS := -Ilibmicrohttpd/src/include -Ilibmicrohttpd -DBUILDING_MHD_LIB
+$(MHD): libmicrohttpd/MHD_config.h
+libmicrohttpd/MHD_config.h: libmicrohttpd/w32/common/MHD_config.h
+	sed 's/__forceinline/inline/' $< > $@
+libmicrohttpd.dll: $(MHD)
+	$(CC) -shared -static -s -o $@ $^ -lws2_32
+
+# TLS is that of Windows, with its store of certificates.
+$(CURL): FLAGS := -Icurl/include -Icurl/lib -DBUILDING_LIBCURL -DHTTP_ONLY -DUSE_SCHANNEL \
+	-DUSE_WINDOWS_SSPI -DENABLE_IPV6
+libcurl.dll: $(CURL)
+	$(CC) -shared -static -s -o $@ $^ -lws2_32 -lcrypt32 -lbcrypt
+
+$(SNAPPY): snappy/snappy-stubs-public.h
+snappy/snappy-stubs-public.h: snappy/snappy-stubs-public.h.in
+	sed 's/$${[A-Z_0-9]*}/0/' $< > $@
+libsnappy.dll: $(SNAPPY)
+	$(CXX) -shared -static -s -o $@ $^
+
+# Most of the time would go to reading windows.h again for each file.
+$(UV) $(CURL): PRECOMPILED := -include system.h
+$(UV) $(CURL): system.h.gch
+system.h.gch:
+	printf '#include <%s>\n' winsock2.h windows.h > system.h
+	$(CC) $(COMMON) -o $@ system.h
+
+%.o: %.c
+	$(CC) $(COMMON) $(PRECOMPILED) $(FLAGS) -c -o $@ $<
+
+%.o: %.cc
+	$(CXX) $(COMMON) -c -o $@ $<
