@@ -31,7 +31,7 @@ install_without_servers() {
         -o DPkg::Lock::Timeout=120 -o Dpkg::Use-Pty=0 "$@" >/dev/null
     if command -v systemctl >/dev/null; then
         dpkg-query -L "$@" | sed -n 's|.*/systemd/system/\([^/@]*\.service\)$|\1|p' |
-            xargs -r systemctl disable --quiet --now
+            xargs -r systemctl disable --quiet
     fi
 }
 
