@@ -1,0 +1,39 @@
+--- Sending over TCP or UDP from a task.
+local task = require("agent.task")
+
+local socket = {}
+
+---@class agent.Target
+---@field protocol "tcp"|"udp"
+---@field host string
+---@field port integer
+---@field text string  such as "udp://127.0.0.1:8125"
+
+--- An `agent.Check`.
+---@param value any
+---@return agent.Target?
+---@return string? expected
+function socket.target(value)
+  local text = type(value) == "string" and value:lower():match("^%s*(.-)/?%s*$") or ""
+  local protocol, place, digits = text:match("^(%a+)://(.+):(%d+)$")
+  local host = place and (place:match("^%[([%w:.%%_-]+)%]$") or place:match("^[%w._-]+$"))
+  local port = tonumber(digits) or 0
+  if not host or protocol ~= "tcp" and protocol ~= "udp" or port < 1 or port > 65535 then
+    return nil, 'such as "tcp://host:2003" or "udp://127.0.0.1:514"'
+  end
+  return { protocol = protocol, host = host, port = port, text = text }
+end
+
+--- Waits until the system has taken it all. Over UDP each text is a datagram.
+---@param world table
+---@param target agent.Target
+---@param texts string[]
+---@param timeout number
+---@return string? problem
+function socket.send(world, target, texts, timeout)
+  return task.wait(function(finish)
+    return world.send(target, texts, timeout, finish)
+  end)
+end
+
+return socket

@@ -1,0 +1,131 @@
+--- Servers on loopback that record what they get, and misbehave on request.
+local rig = require("spec.support.rig")
+local uv = require("luv")
+
+local mock = {}
+
+local function close_later(handle)
+  rig.defer(function()
+    if not handle:is_closing() then
+      handle:close()
+    end
+  end)
+  return handle
+end
+
+--- Calls `on_connection` with each client, and gives the port.
+local function listen(port, on_connection)
+  local server, clients = close_later(uv.new_tcp()), {}
+  assert(server:bind("127.0.0.1", port or 0))
+  assert(server:listen(128, function()
+    local client = uv.new_tcp()
+    clients[#clients + 1] = client
+    server:accept(client)
+    on_connection(client)
+  end))
+  rig.defer(function()
+    for _, client in ipairs(clients) do
+      if not client:is_closing() then
+        client:close()
+      end
+    end
+  end)
+  return server:getsockname().port
+end
+
+--- Gives a request and the bytes after it, once it is whole.
+local function parse(bytes)
+  local head_end = bytes:find("\r\n\r\n", 1, true)
+  if not head_end then
+    return nil
+  end
+  local request = { headers = {} }
+  request.method, request.path = bytes:match("^(%S+) (%S+)")
+  for name, value in bytes:sub(1, head_end):gmatch("\n([^:]+): ([^\r]*)") do
+    request.headers[name:lower()] = value
+  end
+  local last = head_end + 3 + tonumber(request.headers["content-length"] or 0)
+  request.body = bytes:sub(head_end + 4, last)
+  return #bytes >= last and request or nil, bytes:sub(last + 1)
+end
+
+local function respond(client, answer)
+  if answer == "reset" then
+    return client:close_reset()
+  elseif answer ~= "hang" then
+    answer = type(answer) == "number" and { status = answer } or answer
+    local body = answer.body or ""
+    local head = "HTTP/1.1 %d Mock\r\n%sContent-Length: %d\r\n\r\n"
+    client:write(head:format(answer.status, answer.headers or "", #body) .. body)
+  end
+end
+
+--- An HTTP server with `url`, `requests` and a count of `connections`. It gives the `answers` in
+--- turn, and after them its `usual` one. An answer is a status, `{ status, headers, body }`, "hang" or
+--- "reset". A request has `method`, `path`, `headers`, `body`, `time` and `finish(answer)`.
+function mock.http(answers, port)
+  local server = { requests = {}, answers = answers or {}, usual = 200, connections = 0 }
+  server.url = "http://127.0.0.1:"
+    .. listen(port, function(client)
+      local pending = ""
+      server.connections = server.connections + 1
+      client:read_start(function(_, data)
+        pending = pending .. (data or "")
+        local request, rest = parse(pending)
+        if request then
+          pending, request.time = rest, uv.hrtime() / 1e9
+          function request.finish(answer)
+            respond(client, answer)
+          end
+          table.insert(server.requests, request)
+          request.finish(table.remove(server.answers, 1) or server.usual)
+        end
+      end)
+    end)
+
+  --- Waits for request number `count`, and gives it.
+  function server.await(count)
+    return rig.eventually("request " .. count, function()
+      return server.requests[count]
+    end)
+  end
+
+  function server.bodies()
+    local bodies = {}
+    for index, request in ipairs(server.requests) do
+      bodies[index] = request.body
+    end
+    return bodies
+  end
+  return server
+end
+
+--- A TCP server with `address`, and in `texts` what each connection brought, once that has ended.
+function mock.tcp(port)
+  local server = { texts = {} }
+  server.address = "tcp://127.0.0.1:"
+    .. listen(port, function(client)
+      local parts = {}
+      client:read_start(function(_, data)
+        parts[#parts + 1] = data
+        if not data then
+          table.insert(server.texts, table.concat(parts))
+          client:close()
+        end
+      end)
+    end)
+  return server
+end
+
+--- A UDP server with `address`, and its datagrams in `texts`.
+function mock.udp()
+  local socket, server = close_later(uv.new_udp()), { texts = {} }
+  assert(socket:bind("127.0.0.1", 0))
+  socket:recv_start(function(_, data)
+    server.texts[#server.texts + 1] = data
+  end)
+  server.address = "udp://127.0.0.1:" .. socket:getsockname().port
+  return server
+end
+
+return mock
