@@ -3,13 +3,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <uv.h>
 
 #include "agent/memory.h"
 
 enum {
     STDERR = 2,
-    RETRY_MS = 10
+    RETRY_MS = 10,
+    FILE_MODE = 0644
 };
 
 struct chunk {
@@ -20,6 +22,7 @@ struct chunk {
 
 struct writer {
     int fd;
+    char *path;
     bool torn; /* the file ends in the middle of a line; only the thread uses this */
     uv_mutex_t lock;
     uv_cond_t wake;
@@ -55,14 +58,44 @@ static int write_all(struct writer *writer, uv_buf_t *rest) {
     return 0;
 }
 
+static void close_file(int fd) {
+    uv_fs_t request;
+    uv_fs_close(NULL, &request, fd, NULL);
+}
+
+/* While the path cannot be opened, lines go to the old file, unless that has been deleted. */
+static int follow_path(struct writer *writer) {
+    uv_fs_t held, named, opening;
+    if (!writer->path || uv_fs_fstat(NULL, &held, writer->fd, NULL) < 0 ||
+        (held.statbuf.st_mode & S_IFMT) != S_IFREG)
+        return 0;
+    bool is_same = uv_fs_stat(NULL, &named, writer->path, NULL) == 0 &&
+                   named.statbuf.st_ino == held.statbuf.st_ino &&
+                   named.statbuf.st_dev == held.statbuf.st_dev;
+    uv_fs_req_cleanup(&named);
+    if (is_same)
+        return 0;
+    int flags = UV_FS_O_WRONLY | UV_FS_O_APPEND | UV_FS_O_CREAT | UV_FS_O_NONBLOCK;
+    int fd = uv_fs_open(NULL, &opening, writer->path, flags, FILE_MODE, NULL);
+    uv_fs_req_cleanup(&opening);
+    if (fd < 0)
+        return held.statbuf.st_nlink > 0 ? 0 : fd;
+    close_file(writer->fd);
+    writer->fd = fd;
+    writer->torn = false;
+    return 0;
+}
+
 /* Called with the lock, which it lets go of meanwhile. */
 static void write_first(struct writer *writer) {
     struct chunk *chunk = writer->first;
     uv_mutex_unlock(&writer->lock);
+    int error = follow_path(writer);
     /* A line that a full disk cut short must not spoil the next one too. */
     uv_buf_t ending = uv_buf_init("\n", writer->torn);
     uv_buf_t rest = uv_buf_init(chunk->bytes, (unsigned)chunk->size);
-    int error = write_all(writer, &ending);
+    if (!error)
+        error = write_all(writer, &ending);
     if (!error)
         error = write_all(writer, &rest);
     uv_mutex_lock(&writer->lock);
@@ -74,10 +107,9 @@ static void write_first(struct writer *writer) {
 }
 
 static void destroy(struct writer *writer) {
-    if (writer->fd > STDERR) {
-        uv_fs_t request;
-        uv_fs_close(NULL, &request, writer->fd, NULL);
-    }
+    if (writer->fd > STDERR)
+        close_file(writer->fd);
+    free(writer->path);
     uv_cond_destroy(&writer->wake);
     uv_mutex_destroy(&writer->lock);
     free(writer);
@@ -97,9 +129,10 @@ static void *work(void *argument) {
     return NULL;
 }
 
-int writer_open(struct writer **writer, int fd) {
+int writer_open(struct writer **writer, int fd, const char *path) {
     struct writer *opened = memory_new(1, sizeof *opened);
     opened->fd = fd;
+    opened->path = path ? memory_copy(path, strlen(path)) : NULL;
     uv_mutex_init(&opened->lock);
     uv_cond_init(&opened->wake);
     pthread_t thread;

@@ -16,8 +16,10 @@ struct writer_report {
     int error;         /* of the last write, or UV_ENOBUFS from a drop until it has caught up */
 };
 
-/* Takes over `fd`, unless it is stdout or stderr. Returns zero or a negative error. */
-int writer_open(struct writer **writer, int fd);
+/* Takes over `fd`, unless it is stdout or stderr. If it is a regular file and `path` is not NULL,
+ * the path is opened anew whenever it has come to name another file or none, as after logrotate.
+ * Returns zero or a negative error. */
+int writer_open(struct writer **writer, int fd, const char *path);
 
 /* Queues a copy of whole lines. Never blocks. */
 void writer_add(struct writer *writer, const char *lines, size_t size);

@@ -15,7 +15,8 @@ static struct writer *check_writer(lua_State *L) {
 
 static int output_writer(lua_State *L) {
     int fd = (int)luaL_checkinteger(L, 1);
-    int error = writer_open(vm_new_object(L, WRITER, sizeof(struct writer *)), fd);
+    const char *path = luaL_optstring(L, 2, NULL);
+    int error = writer_open(vm_new_object(L, WRITER, sizeof(struct writer *)), fd, path);
     return error ? vm_fail(L, error) : 1;
 }
 

@@ -136,6 +136,27 @@ describe("metrics", function()
     assert.matches(" 0.1\n$", page_of { support.metric("x", 0.1) })
   end)
 
+  it("stop at a limit of series, and name the metric that ran into it", function()
+    local function counts(...)
+      local records, found = {}, {}
+      for metric, count in ipairs { ... } do
+        for index = 1, count do
+          records[#records + 1] = support.metric("m" .. metric, 1, { n = index })
+        end
+      end
+      for index, family in ipairs(collector:collect(records)) do
+        found[index] = family.count
+      end
+      return found
+    end
+    assert.same({ 25000, 1 }, counts(25001, 1))
+    assert.matches('^[^\n]*more than 25000 series in the metric "m1"[^\n]*\n$', runtime.logged)
+    assert.same({ 24000, 24500, 24000, 24000, 3500 }, counts(24000, 24500, 24000, 24000, 9000))
+    assert.matches('more than 100000 series, and "m2" has the most', runtime.logged)
+    assert.same({ 1 }, counts(1))
+    assert.matches("within the limits again", runtime.logged)
+  end)
+
   it("forget series that have gone, and the memory that they took", function()
     local function churn(from, to)
       for round = from, to do

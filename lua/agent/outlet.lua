@@ -4,7 +4,7 @@ local meter = require("agent.meter")
 local outlet = {}
 
 local DROPPED = "agent_sink_dropped_total"
-meter.describe(DROPPED, "Lines that a sink could not write.")
+meter.describe(DROPPED, "Lines, points, records or alerts that a sink lost.")
 
 ---@class agent.Outlet: agent.Sink
 ---@field runtime agent.SinkRuntime
@@ -31,10 +31,19 @@ function Outlet:describe()
   return "to " .. (self.path or "stdout")
 end
 
-function Outlet:open()
+function Outlet:open(has_predecessor)
+  if has_predecessor then
+    return true
+  end
   local output, problem = self.runtime.world.open_output(self.path)
   self.output = output
   return output and true, problem
+end
+
+---@param predecessor agent.Outlet
+function Outlet:adopt(predecessor)
+  predecessor.runtime.log:recovered(predecessor)
+  self.output = predecessor.output
 end
 
 function Outlet:write(records, sample)
@@ -47,9 +56,11 @@ function Outlet:is_idle()
 end
 
 function Outlet:close()
-  self:report()
-  self.runtime.log:recovered(self)
-  self.output:close()
+  if self.output then
+    self:report()
+    self.runtime.log:recovered(self)
+    self.output:close()
+  end
 end
 
 ---@param runtime agent.SinkRuntime
@@ -58,7 +69,8 @@ end
 ---@param render fun(self: agent.Outlet, records: table[], sample: table?): string  gives whole lines
 ---@return agent.Sink
 function outlet.new(runtime, kind, path, render)
-  return setmetatable({ runtime = runtime, kind = kind, path = path, render = render }, Outlet)
+  local self = { key = path or "", runtime = runtime, kind = kind, path = path, render = render }
+  return setmetatable(self, Outlet)
 end
 
 return outlet

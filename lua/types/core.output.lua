@@ -21,9 +21,10 @@ function Writer:close() end
 
 --- Takes over `fd`, unless it is stdout or stderr.
 ---@param fd integer
+---@param path string?  of that file, to open anew once it has been rotated
 ---@return core.Writer?
 ---@return string? problem
-function output.writer(fd) end
+function output.writer(fd, path) end
 
 --- Nothing, unless `fd` is a terminal.
 ---@param fd integer

@@ -7,10 +7,15 @@ local support = {}
 
 support.TIME, support.TIME_NS = 1798195754.25, "1798195754250000001"
 
-local world = {
+local world = setmetatable({
   open_output = require("agent.world.output").open,
   serve = require("agent.world.server").open,
-}
+}, { __index = require("agent.world.network") })
+
+function world.now()
+  local seconds, microseconds = uv.gettimeofday()
+  return seconds + microseconds / 1e6
+end
 
 function world.monotonic()
   return uv.hrtime() / 1e9
@@ -22,6 +27,11 @@ function world.timer(delay, callback)
     timer:close()
     callback()
   end)
+  return function()
+    if not timer:is_closing() then
+      timer:close()
+    end
+  end
 end
 
 --- Gives the sinks and their runtime, whose `logged` holds the log. `changes` replace parts of the
@@ -147,6 +157,36 @@ function support.sample(members)
     return members or {}
   end
   return sample
+end
+
+function support.alert(state, changes)
+  local record = { type = "alert", time = world.now(), name = "hot", state = state }
+  for key, value in pairs(changes or {}) do
+    record[key] = value
+  end
+  return record
+end
+
+--- Started sinks with one of the given kind, and their runtime.
+function support.started(kind, options, changes)
+  local sinks, runtime = support.new(changes)
+  sinks.api[kind](options)
+  assert(sinks:start())
+  return sinks, runtime
+end
+
+--- One of the agent's own figures, for the sink of that name.
+function support.figure(runtime, ending, sink)
+  for _, record in ipairs(runtime.meter:records(0)) do
+    if record.name == "agent_sink_" .. ending and record.labels.sink == sink then
+      return record.value
+    end
+  end
+end
+
+--- A filter that leaves out the agent's own figures.
+function support.not_own(record)
+  return not (record.name or ""):find("^agent_sink_")
 end
 
 --- Starts curl, which prints the headers and the body.

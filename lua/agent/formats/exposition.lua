@@ -1,5 +1,6 @@
 --- Prometheus's text format, version 0.0.4.
 local buffer = require("string.buffer")
+local number = require("agent.formats.number")
 local text = require("core.text")
 
 local exposition = {}
@@ -30,18 +31,12 @@ local function heading_of(family)
   return heading.text
 end
 
---- Exact, and short where nine decimals hold it. Searching for the shortest form of the rest would
---- cost more than all else here.
 ---@param value number
 local function put_value(value)
-  if value - value ~= 0 then
-    out:put(value > 0 and " +Inf\n" or value < 0 and " -Inf\n" or " NaN\n")
-  elseif value % 1 == 0 and math.abs(value) < 2 ^ 63 then
-    out:putf(" %d\n", value)
-  elseif math.abs(value) < 1e6 and math.floor(value * 1e9 + 0.5) / 1e9 == value then
-    out:putf(" %.15g\n", value)
+  if number.is_finite(value) then
+    number.put(out, value)
   else
-    out:putf(" %.17g\n", value)
+    out:put(value > 0 and "+Inf" or value < 0 and "-Inf" or "NaN")
   end
 end
 
@@ -53,8 +48,9 @@ function exposition.encode(families)
     local name, labels, values = family.name, family.labels, family.values
     out:put(heading_of(family))
     for index = 1, family.count do
-      out:put(name, labels[index].text)
+      out:put(name, labels[index].text, " ")
       put_value(values[index])
+      out:put("\n")
     end
   end
   return out:tostring()

@@ -8,6 +8,8 @@ local metrics = {}
 
 --- The label cache is dropped once it is twice what one sample needed, and this much more.
 local CACHE_SLACK = 1000
+--- In one sample. The first keeps a runaway metric from crowding out the others.
+local MAX_SERIES_OF_METRIC, MAX_SERIES = 25000, 100000
 
 ---@class agent.Metric
 ---@field name string
@@ -27,6 +29,8 @@ local CACHE_SLACK = 1000
 ---@field private log agent.Log
 ---@field private root agent.LabelSet
 ---@field private cache_limit integer?
+---@field private count integer  of series
+---@field private left_out table<string, true>  names of the metrics that ran into a limit
 ---@field private families agent.Family[]
 ---@field private by_name table<string, agent.Family>
 ---@field private spare table<string, agent.Family>  those of the last sample, to be used again
@@ -57,7 +61,11 @@ function Collector:add(metric, set, value)
   local family = self.by_name[metric.name] or self:begin_family(metric)
   local position = family.positions[set]
   if not position then
-    position = family.count + 1
+    if family.count >= MAX_SERIES_OF_METRIC or self.count >= MAX_SERIES then
+      self.left_out[metric.name] = true
+      return
+    end
+    position, self.count = family.count + 1, self.count + 1
     family.count, family.positions[set], family.labels[position] = position, position, set
   end
   family.values[position] = type(value) == "number" and value or value and 1 or 0
@@ -86,6 +94,31 @@ function Collector:add_record(record, base)
   end
 end
 
+--- Names the largest metric of those that lost series, and of all if the total was reached.
+---@private
+function Collector:report_limits()
+  if not next(self.left_out) then
+    return self.log:recovered(self, "all series are within the limits again")
+  end
+  local is_total, largest = self.count >= MAX_SERIES, nil
+  for _, family in ipairs(self.families) do
+    if
+      (is_total or self.left_out[family.name]) and (not largest or family.count > largest.count)
+    then
+      largest = family
+    end
+  end
+  local format = is_total and 'there are more than %d series, and "%s" has the most; '
+    or 'more than %d series in the metric "%s"; '
+  local advice = "leaving out the rest: give its labels fewer values, or its tree a top"
+  self.log:problem(
+    self,
+    format .. advice,
+    is_total and MAX_SERIES or MAX_SERIES_OF_METRIC,
+    largest.name
+  )
+end
+
 --- The families are valid until the next call. Label sets stay valid, and are the same objects from
 --- one call to the next until the cache is dropped: a format may cache by them, with weak keys.
 ---@param records table[]
@@ -97,6 +130,7 @@ function Collector:collect(records, global)
   end
   clear(self.spare)
   self.families, self.by_name, self.spare = {}, self.spare, self.by_name
+  self.count, self.left_out = 0, {}
   local base = self.root:with_all(global)
   for _, record in ipairs(records) do
     if record.type == "tree" then
@@ -111,6 +145,7 @@ function Collector:collect(records, global)
       self:add_record(record, base)
     end
   end
+  self:report_limits()
   self.cache_limit = self.cache_limit or 2 * self.root.cache.size + CACHE_SLACK
   return self.families
 end

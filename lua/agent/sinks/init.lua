@@ -24,14 +24,19 @@ local FLUSH_POLL_SECONDS = 0.002
 
 --- None of these may wait. Only `describe` is called before `open` has succeeded.
 ---@class agent.Sink
+---@field key string  its destination: across a reload, it succeeds the sink of its kind with that key
 ---@field describe fun(self: any): string
----@field open fun(self: any): true?, string?
+---@field open fun(self: any, has_predecessor: boolean): true?, string?  leaves what it will adopt
+---@field adopt fun(self: any, predecessor: any)  takes what it holds and has yet to send
 ---@field write fun(self: any, records: table[], sample: table?)
 ---@field is_idle (fun(self: any): boolean)?  false while it holds what has yet to go out
+---@field hurry (fun(self: any))?  the end is near
 ---@field close fun(self: any)
 
 ---@class agent.DeclaredSink
 ---@field name string
+---@field title string  unique, for a kind that takes the option `name`
+---@field key string
 ---@field what string  as messages call it
 ---@field kind agent.SinkKind
 ---@field sink agent.Sink
@@ -47,10 +52,11 @@ local Sinks = {}
 Sinks.__index = Sinks
 
 ---@param entry agent.DeclaredSink
+---@param has_predecessor boolean
 ---@return true?
 ---@return string? problem
-local function open(entry)
-  local ok, problem = entry.sink:open()
+local function open(entry, has_predecessor)
+  local ok, problem = entry.sink:open(has_predecessor)
   entry.is_open = ok
   return ok, problem and ("%s: %s"):format(entry.what, problem)
 end
@@ -69,6 +75,26 @@ function Sinks:remove(entry)
   end
 end
 
+--- The name that tells a sink from the others in the log and in its figures.
+---@private
+---@param kind string
+---@param wanted string?
+---@return string
+function Sinks:title_for(kind, wanted)
+  local taken, title, number = {}, wanted or kind, 1
+  for _, entry in ipairs(self.declared) do
+    taken[entry.title] = true
+  end
+  if wanted and taken[wanted] then
+    errors.misuse('there is already a sink named "%s"', wanted)
+  end
+  while taken[title] do
+    number = number + 1
+    title = kind .. "_" .. number
+  end
+  return title
+end
+
 ---@package
 ---@param name string
 ---@param given table?
@@ -81,15 +107,20 @@ function Sinks:declare(name, given)
     checks[key] = check
   end
   local checked = options.check(name, given, checks, kind.required)
+  local chosen_name = checked.name
+  checked.name = checks.name and self:title_for(name, chosen_name) or name
+  local sink = kind.new(self.runtime, checked)
   local entry = {
     name = name,
-    what = name .. " sink",
+    title = checked.name,
+    key = table.concat({ name, chosen_name or "", sink.key }, "\n"),
+    what = checked.name .. " sink",
     kind = kind,
-    sink = kind.new(self.runtime, checked),
+    sink = sink,
     filter = checked.filter,
   }
   if self.started then
-    local ok, problem = open(entry)
+    local ok, problem = open(entry, false)
     if not ok then
       self.runtime.log:error(problem)
       return nil, problem
@@ -123,15 +154,40 @@ function Sinks:describe()
   return lines
 end
 
---- Opens files and ports, and stops at the first that fails.
+--- Pairs sinks that have the same key, in the order of their declaration.
+---@param entries agent.DeclaredSink[]
+---@param earlier agent.DeclaredSink[]
+---@return table<agent.DeclaredSink, agent.DeclaredSink>
+local function predecessors_of(entries, earlier)
+  local predecessors = {}
+  for _, old in ipairs(earlier) do
+    for _, entry in ipairs(entries) do
+      if old.is_open and entry.key == old.key and not predecessors[entry] then
+        predecessors[entry] = old
+        break
+      end
+    end
+  end
+  return predecessors
+end
+
+--- Opens files and ports, and stops at the first that fails. Only if none does, each sink takes over
+--- the port, file or unsent queue of the sink in `previous` that has its destination. The rest of
+--- `previous` is the caller's to flush and close.
+---@param previous agent.Sinks?  those of the runtime that this one replaces
 ---@return true?
 ---@return string? problem
-function Sinks:start()
+function Sinks:start(previous)
+  local predecessors = predecessors_of(self.declared, previous and previous.declared or {})
   for _, entry in ipairs(self.declared) do
-    local ok, problem = open(entry)
+    local ok, problem = open(entry, predecessors[entry] ~= nil)
     if not ok then
       return nil, problem
     end
+  end
+  for entry, old in pairs(predecessors) do
+    entry.sink:adopt(old.sink)
+    old.is_open = false
   end
   self.started = true
   return true
@@ -187,6 +243,11 @@ end
 function Sinks:flush(seconds)
   local world = self.runtime.world
   local deadline = world.monotonic() + seconds
+  for _, entry in ipairs(self.declared) do
+    if entry.is_open and entry.sink.hurry then
+      entry.sink:hurry()
+    end
+  end
   for _, entry in ipairs(self.declared) do
     while is_busy(entry) and world.monotonic() < deadline do
       task.wait(function(finish)

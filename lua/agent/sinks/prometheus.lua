@@ -22,7 +22,10 @@ function Prometheus:describe()
   return "on " .. address.format(self.address)
 end
 
-function Prometheus:open()
+function Prometheus:open(has_predecessor)
+  if has_predecessor then
+    return true
+  end
   local server, bound = self.runtime.world.serve(self.address)
   if not server then
     return nil, bound .. '; set another address with the option "listen"'
@@ -32,6 +35,13 @@ function Prometheus:open()
   local reachable = { ip = bound.ip or "0.0.0.0", port = bound.port }
   self.runtime.log:info("serving http://%s/metrics", address.format(reachable))
   return true
+end
+
+--- The predecessor's pages are served until the next sample.
+---@param predecessor agent.PrometheusSink
+function Prometheus:adopt(predecessor)
+  self.server, self.address = predecessor.server, predecessor.address
+  self.rendered = predecessor.rendered
 end
 
 ---@param path string
@@ -80,7 +90,9 @@ function Prometheus:write(records, sample)
 end
 
 function Prometheus:close()
-  self.server:close()
+  if self.server then
+    self.server:close()
+  end
 end
 
 ---@type agent.SinkKind
@@ -89,6 +101,7 @@ return {
   metrics_only = true,
   new = function(runtime, given)
     return setmetatable({
+      key = address.format(given.listen or DEFAULT_ADDRESS),
       runtime = runtime,
       address = given.listen or DEFAULT_ADDRESS,
       collector = metrics.collector(runtime.log),

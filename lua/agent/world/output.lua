@@ -61,7 +61,7 @@ local function open_file(path)
   if not fd then
     return nil, code == "ENXIO" and "nothing is reading from it" or problem:match("^%w+: ([^:]*)")
   end
-  return core.writer(fd)
+  return core.writer(fd, path)
 end
 
 ---@return core.Writer?

@@ -1,0 +1,152 @@
+--- OTLP's metrics, as JSON.
+local json = require("agent.json")
+local number = require("agent.formats.number")
+local semconv = require("agent.formats.semconv")
+local series = require("agent.push.series")
+local version = require("agent.version")
+
+local otlp = {}
+
+local CUMULATIVE = 2
+local SUM = '"sum":{"aggregationTemporality":%d,"isMonotonic":%s,'
+local SHAPES = {
+  gauge = '"gauge":{',
+  counter = SUM:format(CUMULATIVE, "true"),
+  level = SUM:format(CUMULATIVE, "false"),
+}
+
+---@param key string
+---@param value string
+---@return string
+local function attribute(key, value)
+  local kind = key == "cpu.logical_number" and "intValue" or "stringValue"
+  value = key == "cpu.mode" and value == "irq" and "interrupt" or value
+  return '{"key":"' .. key .. '","value":{"' .. kind .. '":' .. json.encode(value) .. "}}"
+end
+
+---@param set agent.LabelSet
+---@param convention agent.Convention?
+---@return string
+local function attributes(set, convention)
+  local parts = {}
+  for index = 1, #set, 2 do
+    local key = convention and convention.renames[set[index]] or set[index]
+    parts[#parts + 1] = attribute(key, set[index + 1])
+  end
+  if convention and convention.attribute then
+    parts[#parts + 1] = attribute(convention.attribute, convention.value)
+  end
+  return '{"attributes":[' .. table.concat(parts, ",") .. '],"asDouble":'
+end
+
+local plain_attributes = series.by_label_set(attributes)
+
+---@type table<agent.Family, { kind: string, convention: agent.Convention, opening: string }>
+local metrics = setmetatable({}, { __mode = "k" })
+
+---@param family agent.Family
+local function metric_of(family)
+  local metric = metrics[family]
+  if not metric or metric.kind ~= family.kind then
+    local convention = semconv.of(family)
+    local opening = ('{"name":%s,"description":%s,"unit":"%s",%s"dataPoints":['):format(
+      json.encode(convention.name),
+      json.encode(convention.help or family.help or ""),
+      convention.unit,
+      SHAPES[convention.shape]
+    )
+    metric = { kind = family.kind, convention = convention, opening = opening }
+    metrics[family] = metric
+  end
+  return metric
+end
+
+---@param one agent.Series
+---@param family agent.Family
+---@param set agent.LabelSet
+local function introduce(one, family, set)
+  local metric = metric_of(family)
+  local convention = metric.convention
+  local is_plain = not convention.attribute and not next(convention.renames)
+  one.head = is_plain and plain_attributes[set] or attributes(set, convention)
+  one.opening, one.start = metric.opening, convention.shape == "gauge" and "" or nil
+end
+
+--- A metric's points stand together, though some come from several families.
+---@return agent.Series[][]
+local function by_metric(list, first, last)
+  local groups, by_opening = {}, {}
+  for index = first, last do
+    local one = list[index]
+    local group = by_opening[one.opening]
+    if not group then
+      group = {}
+      groups[#groups + 1], by_opening[one.opening] = group, group
+    end
+    group[#group + 1] = one
+  end
+  return groups
+end
+
+---@param out string.buffer
+---@param points agent.Series[]
+---@param start string  for a sum that begins now
+---@param ending string
+local function put_points(out, points, start, ending)
+  for index = 1, #points do
+    local one = points[index]
+    local value = one.value --[[@as number]]
+    if not one.start or one.kind == "counter" and value < one.previous then
+      one.start = start
+    end
+    out:put(index > 1 and "," or "", one.head)
+    if number.is_finite(value) then
+      number.put(out, value)
+    else
+      out:put(value > 0 and '"Infinity"' or value < 0 and '"-Infinity"' or '"NaN"')
+    end
+    out:put(one.start, ending)
+  end
+end
+
+---@param hostname string
+---@return agent.SeriesFormat
+function otlp.format(hostname)
+  local resource = table.concat({
+    attribute("service.name", "agent"),
+    attribute("service.version", version),
+    attribute("service.instance.id", hostname),
+    attribute("host.name", hostname),
+  }, ",")
+  local envelope = ('{"resourceMetrics":[{"resource":{"attributes":[%s]},'):format(resource)
+    .. ('"scopeMetrics":[{"scope":{"name":"agent","version":"%s"},"metrics":['):format(version)
+  return {
+    introduce = introduce,
+    encode = function(out, list, first, last, ms)
+      local start = (',"startTimeUnixNano":"%d000000"'):format(ms)
+      local ending = (',"timeUnixNano":"%d000000"}'):format(ms)
+      out:put(envelope)
+      for index, points in ipairs(by_metric(list, first, last)) do
+        put_points(out:put(index > 1 and "," or "", points[1].opening), points, start, ending)
+        out:put("]}}")
+      end
+      out:put("]}]}]}")
+      return last - first + 1
+    end,
+  }
+end
+
+--- A receiver may accept a request and still reject some of its points.
+---@param reply string
+---@return agent.Failure?
+function otlp.partial_failure(reply)
+  local answer = json.decode(reply)
+  local partial = type(answer) == "table" and answer.partialSuccess
+  local rejected = type(partial) == "table" and tonumber(partial.rejectedDataPoints) or 0
+  if rejected > 0 then
+    local reason = type(partial.errorMessage) == "string" and partial.errorMessage
+    return { problem = "some points: " .. (reason or "no reason given"), rejected = rejected }
+  end
+end
+
+return otlp

@@ -1,0 +1,114 @@
+--- StatsD, plain or with DogStatsD's tags. In a parcel, an empty line ends a datagram.
+local number = require("agent.formats.number")
+local series = require("agent.push.series")
+
+local statsd = {}
+
+--- What fits in one Ethernet frame.
+local DATAGRAM_BYTES = 1432
+local LONGEST_VALUE = #"-1.2345678901234567e-100"
+--- A parcel is one burst of datagrams, which must fit in the receiver's socket buffer.
+local PER_PARCEL = 500
+
+---@param byte string
+---@return string
+local function respell(byte)
+  return ("__%02X"):format(byte:byte())
+end
+
+--- The protocol has no escapes. This one keeps different names different.
+---@param text string
+---@param unsafe string  a pattern for one byte
+---@return string
+local function escape(text, unsafe)
+  local plain = text:gsub("_(_+)", function(rest)
+    return respell("_"):rep(#rest) .. "_"
+  end)
+  return (plain:gsub(unsafe, respell))
+end
+
+local in_name = series.by_label_set(function(set)
+  local parts = {}
+  for index, part in ipairs(set) do
+    parts[index] = "." .. escape(part, "[^%w_-]")
+  end
+  return table.concat(parts)
+end)
+
+local as_tags = series.by_label_set(function(set)
+  local parts = {}
+  for index = 1, #set, 2 do
+    parts[#parts + 1] = set[index] .. ":" .. escape(set[index + 1], "[%c ,|#@]")
+  end
+  return #parts > 0 and "|#" .. table.concat(parts, ",") or ""
+end)
+
+--- A counter goes out as its growth, of which nothing is known when it is first seen.
+---@param one agent.Series
+---@return number?
+local function amount_of(one)
+  local value, previous =
+    one.value, --[[@as number]]
+    one.previous
+  if not number.is_finite(value) then
+    return nil
+  elseif one.kind == "gauge" then
+    return value
+  elseif not previous or not number.is_finite(previous) then
+    return 0
+  end
+  return value >= previous and value - previous or value
+end
+
+---@param prefix string  empty, or ending in a dot
+---@param with_tags boolean
+---@return agent.SeriesFormat
+function statsd.format(prefix, with_tags)
+  return {
+    per_parcel = PER_PARCEL,
+
+    introduce = function(one, family, set)
+      local name = prefix .. family.name:gsub(":", "_")
+      one.head = name .. (with_tags and "" or in_name[set]) .. ":"
+      one.tail = (one.kind == "counter" and "|c" or "|g")
+        .. (with_tags and as_tags[set] or "")
+        .. "\n"
+    end,
+
+    encode = function(out, list, first, last)
+      local count, datagram_start = 0, 0
+      for index = first, last do
+        local one = list[index]
+        local amount = amount_of(one)
+        if amount then
+          -- To plain StatsD a sign means a change, so a negative gauge is set to 0 first.
+          local lines = amount < 0 and one.kind == "gauge" and not with_tags and 2 or 1
+          local room = lines * (#one.head + LONGEST_VALUE + #one.tail)
+          if count > 0 and #out - datagram_start + room > DATAGRAM_BYTES then
+            datagram_start = #out:put("\n")
+          end
+          if lines == 2 then
+            out:put(one.head, "0", one.tail)
+          end
+          number.put(out:put(one.head), amount)
+          out:put(one.tail)
+          count = count + 1
+        end
+      end
+      out:put("\n")
+      return count
+    end,
+  }
+end
+
+---@param body string
+---@return string[]
+function statsd.datagrams(body)
+  local datagrams = {}
+  for datagram in body:gmatch("(.-\n)\n") do
+    datagrams[#datagrams + 1] = datagram
+  end
+  return datagrams
+end
+
+return statsd

@@ -1,0 +1,122 @@
+--- What all sinks that push have in common. A kind supplies a route, and packs records into parcels.
+local courier = require("agent.push.courier")
+local options = require("agent.options")
+
+local push = {}
+
+local QUEUE_BYTES = 8 * 2 ^ 20
+
+--- `memory` is for what a kind must remember from one sample to the next. It survives a reload.
+---@class agent.Packer
+---@field pack fun(records: table[], sample: table?, memory: table): agent.Parcel[]
+---@field remind (fun(memory: table): agent.Parcel[])?  what to repeat, when nothing else is waiting
+---@field remind_every number?
+
+---@class agent.PushSink: agent.Sink
+---@field job agent.Assignment
+---@field packer agent.Packer
+---@field courier agent.Courier
+---@field memory table
+---@field cancel_reminder fun()?
+local PushSink = {}
+PushSink.__index = PushSink
+
+function PushSink:describe()
+  return "to " .. self.job.route.where
+end
+
+---@private
+function PushSink:schedule_reminder()
+  self.cancel_reminder = self.job.runtime.world.timer(self.packer.remind_every, function()
+    self:schedule_reminder()
+    if self.courier:is_idle() then
+      self.courier:add(self.packer.remind(self.memory))
+    end
+  end)
+end
+
+---@package
+function PushSink:stop_reminding()
+  if self.cancel_reminder then
+    self.cancel_reminder()
+  end
+end
+
+function PushSink:open()
+  if not self.job.runtime.world.rehearse then
+    local problem = self.job.route.check and self.job.route.check()
+    if problem then
+      return nil, problem
+    end
+    if self.packer.remind then
+      self:schedule_reminder()
+    end
+  end
+  self.courier:announce()
+  return true
+end
+
+function PushSink:write(records, sample)
+  self.courier:add(self.packer.pack(records, sample, self.memory))
+end
+
+function PushSink:is_idle()
+  return self.courier:is_idle()
+end
+
+function PushSink:hurry()
+  self.courier:hurry()
+end
+
+---@param previous agent.PushSink
+function PushSink:adopt(previous)
+  previous:stop_reminding()
+  self.courier, self.memory = previous.courier, previous.memory
+  self.courier:reassign(self.job)
+end
+
+function PushSink:close()
+  self:stop_reminding()
+  self.courier:close()
+  self.job.runtime.meter:set("agent_sink_queued_bytes", nil, { sink = self.job.name })
+end
+
+--- A new table with the keys of those given, of which the later win. Any of them may be nil.
+---@param ... table?
+---@return table
+function push.merged(...)
+  local merged = {}
+  for index = 1, select("#", ...) do
+    for key, value in pairs(select(index, ...) or {}) do
+      merged[key] = value
+    end
+  end
+  return merged
+end
+
+--- The options of every push sink, and those given.
+---@param ... table<string, agent.Check>
+---@return table<string, agent.Check>
+function push.options(...)
+  return push.merged({ name = options.name, queue_size = options.size }, ...)
+end
+
+---@param runtime agent.SinkRuntime
+---@param given table  the sink's options
+---@param route agent.Route
+---@param packer agent.Packer
+---@return agent.Sink
+function push.sink(runtime, given, route, packer)
+  local job = {
+    runtime = runtime,
+    name = given.name,
+    route = route,
+    queue_size = given.queue_size or QUEUE_BYTES,
+  }
+  return setmetatable(
+    { key = route.key, job = job, packer = packer, courier = courier.new(job), memory = {} },
+    PushSink
+  )
+end
+
+return push

@@ -1,0 +1,117 @@
+--- Packs a sample's metrics into parcels, in any format. It follows each series from sample to
+--- sample, so that its name and labels are encoded once, and its end is noticed.
+local buffer = require("string.buffer")
+local metrics = require("agent.metrics")
+local push = require("agent.push")
+
+local series = {}
+
+local PER_PARCEL = 5000
+
+---@class agent.Series
+---@field head string  the format's spelling of its name and labels
+---@field kind "gauge"|"counter"
+---@field value number?  nil in the sample that it is first missing from
+---@field previous number?
+---@field package round integer
+---@field package key string
+---@field package siblings table<string, agent.Series>  those of its metric, by key
+---@field [string] any  the format's own
+
+---@class agent.SeriesFormat
+---@field introduce fun(one: agent.Series, family: agent.Family, set: agent.LabelSet)  sets `head`
+---@field encode fun(out: string.buffer, list: agent.Series[], first: integer, last: integer, ms: integer): integer  gives how many it wrote
+---@field marks_ends boolean?  it also gets the series that have ended
+---@field names_instance boolean?  the label `instance` is the host's name, unless the policy sets it
+---@field per_parcel integer?
+
+--- Kept, so that it need not grow again for each parcel.
+local out = buffer.new()
+
+--- Gives the series of this sample, followed by those that have ended if the format wants them.
+---@param memory table
+---@param families agent.Family[]
+---@param format agent.SeriesFormat
+---@return agent.Series[]
+local function follow(memory, families, format)
+  local known, by_name, list, count = memory.by_name or {}, {}, {}, 0
+  local round = (memory.round or 0) + 1
+  for _, family in ipairs(families) do
+    local siblings, sets, values = known[family.name] or {}, family.labels, family.values
+    by_name[family.name] = siblings
+    for index = 1, family.count do
+      local key = sets[index].text
+      local one = siblings[key]
+      if not one then
+        one = { key = key, siblings = siblings, round = round }
+        siblings[key] = one
+      end
+      if one.kind ~= family.kind then
+        one.kind, one.value = family.kind, nil
+        format.introduce(one, family, sets[index])
+      end
+      one.previous, one.value, one.round = one.value, values[index], round
+      count = count + 1
+      list[count] = one
+    end
+  end
+  for index = 1, memory.count or 0 do
+    local one = memory.list[index]
+    if one.round ~= round then
+      one.siblings[one.key], one.value = nil, nil
+      list[#list + 1] = format.marks_ends and one or nil
+    end
+  end
+  memory.by_name, memory.round, memory.list, memory.count = by_name, round, list, count
+  return list
+end
+
+--- Remembers what `spell` gives for a label set, which many metrics share.
+---@generic T
+---@param spell fun(set: agent.LabelSet): T
+---@return table<agent.LabelSet, T>
+function series.by_label_set(spell)
+  return setmetatable({}, {
+    __mode = "k",
+    __index = function(spelt, set)
+      local spelling = spell(set)
+      spelt[set] = spelling
+      return spelling
+    end,
+  })
+end
+
+---@param families agent.Family[]
+---@param time number
+---@param format agent.SeriesFormat
+---@param memory table
+---@return agent.Parcel[]
+function series.encode(families, time, format, memory)
+  local list, parcels = follow(memory, families, format), {}
+  local size, ms = format.per_parcel or PER_PARCEL, math.floor(time * 1000 + 0.5)
+  for first = 1, #list, size do
+    local count = format.encode(out:reset(), list, first, math.min(first + size - 1, #list), ms)
+    parcels[#parcels + 1] = count > 0 and { body = out:tostring(), count = count } or nil
+  end
+  return parcels
+end
+
+---@param runtime agent.SinkRuntime
+---@param format agent.SeriesFormat
+---@return agent.Packer
+function series.packer(runtime, format)
+  local world, collector = runtime.world, metrics.collector(runtime.log)
+  local defaults = { instance = format.names_instance and world.hostname() or nil }
+  return {
+    pack = function(records, sample, memory)
+      -- A rehearsal's figures must not reach a store, and a note of each sample would hide its actions.
+      if world.rehearse or not sample then
+        return {}
+      end
+      local families = collector:collect(records, push.merged(defaults, runtime.labels))
+      return series.encode(families, sample.time, format, memory)
+    end,
+  }
+end
+
+return series

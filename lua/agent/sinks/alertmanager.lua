@@ -1,0 +1,111 @@
+--- `agent.sink.alertmanager`: alerts to Alertmanager's API v2. An alert there ends unless it is
+--- repeated, so those of an agent that has died do not fire for ever.
+local endpoint = require("agent.push.endpoint")
+local json = require("agent.json")
+local options = require("agent.options")
+local push = require("agent.push")
+local text = require("core.text")
+
+local RESEND_SECONDS = 60
+--- A firing alert holds for this many periods of resending.
+local VALID_PERIODS = 4
+
+---@param time number
+---@return string
+local function rfc3339(time)
+  return ("%s.%03dZ"):format(os.date("!%Y-%m-%dT%H:%M:%S", math.floor(time)), time % 1 * 1000)
+end
+
+---@param record table
+---@param global table<string, string>
+---@return table
+local function alert_from(record, global)
+  local labels =
+    push.merged(global, record.labels, { alertname = record.name, group = record.group })
+  for name, value in pairs(labels) do
+    labels[name] = text.distinct(tostring(value))
+  end
+  return {
+    labels = labels,
+    annotations = json.object { summary = record.summary },
+    startsAt = rfc3339(record.time),
+  }
+end
+
+---@param alerts table[]
+---@return agent.Parcel[]
+local function parcels_of(alerts)
+  return { #alerts > 0 and { body = json.encode(alerts), count = #alerts } or nil }
+end
+
+--- `firing` holds what was last sent of each alert that fires: only the same labels resolve it.
+---@param records table[]
+---@param global table<string, string>
+---@param firing table<string, table>
+---@return agent.Parcel[]
+local function pack(records, global, firing)
+  local alerts = {}
+  for _, record in ipairs(records) do
+    if record.type == "alert" then
+      local key, alert = record.name .. "\0" .. tostring(record.group), alert_from(record, global)
+      if record.state == "firing" then
+        firing[key] = alert
+      else
+        local sent = firing[key] or alert
+        alert.labels, alert.startsAt, firing[key] = sent.labels, sent.startsAt, nil
+        -- The clock may have been set back, and an end before the start is refused.
+        alert.endsAt = alert.startsAt > rfc3339(record.time) and alert.startsAt
+          or rfc3339(record.time)
+      end
+      alerts[#alerts + 1] = alert
+    end
+  end
+  return parcels_of(alerts)
+end
+
+---@param firing table<string, table>
+---@return agent.Parcel[]
+local function remind(firing)
+  local alerts = {}
+  for _, alert in pairs(firing) do
+    alerts[#alerts + 1] = alert
+  end
+  return parcels_of(alerts)
+end
+
+--- Done for each attempt, so that an alert which waited out an outage does not arrive as over.
+---@param body string
+---@param time number
+---@return string
+local function valid_until(body, time)
+  local alerts = json.decode(body)
+  for _, alert in ipairs(alerts) do
+    alert.endsAt = alert.endsAt or rfc3339(time)
+    json.object(alert.annotations)
+  end
+  return json.encode(alerts)
+end
+
+---@type agent.SinkKind
+return {
+  options = push.options(endpoint.OPTIONS, { resend = options.period }),
+  required = { "url" },
+  new = function(runtime, given)
+    local world, resend = runtime.world, given.resend or RESEND_SECONDS
+    local defaults = { instance = world.hostname() }
+    local route = endpoint.route(runtime, given, {
+      default_path = "/api/v2/alerts",
+      headers = { ["content-type"] = "application/json" },
+      prepare = function(body)
+        return valid_until(body, world.now() + VALID_PERIODS * resend)
+      end,
+    })
+    return push.sink(runtime, given, route, {
+      remind = remind,
+      remind_every = resend,
+      pack = function(records, _, firing)
+        return pack(records, push.merged(defaults, runtime.labels), firing)
+      end,
+    })
+  end,
+}

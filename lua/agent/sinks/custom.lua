@@ -1,0 +1,58 @@
+--- `agent.sink.custom`: records to a function of the policy. They wait as bytes, so the queue's size
+--- is exact, and each attempt gets a copy of its own.
+local buffer = require("string.buffer")
+local json = require("agent.json")
+local options = require("agent.options")
+local push = require("agent.push")
+
+--- An event may hold what only JSON can spell, such as a process or a set of CPUs.
+---@param record table
+---@param global table<string, string>?
+---@return string
+local function serialize(record, global)
+  if global and next(global) and type(record.labels or global) == "table" then
+    record = push.merged(record, { labels = push.merged(global, record.labels) })
+  end
+  local ok, bytes = pcall(buffer.encode, record)
+  return ok and bytes or buffer.encode((json.decode(json.encode(record))))
+end
+
+---@param body string
+---@return table[]
+local function deserialize(body)
+  local source, records = buffer.new():set(body), {}
+  while #source > 0 do
+    records[#records + 1] = source:decode()
+  end
+  return records
+end
+
+---@type agent.SinkKind
+return {
+  options = push.options { write = options.callback },
+  required = { "write" },
+  new = function(runtime, given)
+    ---@type agent.Route
+    local route = {
+      where = "its write function",
+      key = "",
+      runs_policy = true,
+      transmit = function(body)
+        local ok, problem = given.write(deserialize(body))
+        if ok == false or not ok and problem ~= nil then
+          return { problem = tostring(problem or "it returned false"), retry = true }
+        end
+      end,
+    }
+    return push.sink(runtime, given, route, {
+      pack = function(records)
+        local parts = {}
+        for _, record in ipairs(records) do
+          local ok, bytes = runtime:call(given.name .. " sink", serialize, record, runtime.labels)
+          parts[#parts + 1] = ok and bytes or nil
+        end
+        return { #parts > 0 and { body = table.concat(parts), count = #parts } or nil }
+      end,
+    })
+  end,
+}

@@ -1,0 +1,28 @@
+--- `agent.sink.otlp`: metrics to an OpenTelemetry receiver, as JSON over HTTP.
+local endpoint = require("agent.push.endpoint")
+local otlp = require("agent.formats.otlp")
+local push = require("agent.push")
+local series = require("agent.push.series")
+
+local RETRIED = { [429] = true, [502] = true, [503] = true, [504] = true }
+
+---@type agent.Protocol
+local PROTOCOL = {
+  default_path = "/v1/metrics",
+  headers = { ["content-type"] = "application/json" },
+  judge = otlp.partial_failure,
+  retries = function(status)
+    return RETRIED[status] == true
+  end,
+}
+
+---@type agent.SinkKind
+return {
+  options = push.options(endpoint.OPTIONS),
+  required = { "url" },
+  metrics_only = true,
+  new = function(runtime, given)
+    local packer = series.packer(runtime, otlp.format(runtime.world.hostname()))
+    return push.sink(runtime, given, endpoint.route(runtime, given, PROTOCOL), packer)
+  end,
+}

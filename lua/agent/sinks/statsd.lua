@@ -1,0 +1,45 @@
+--- `agent.sink.statsd`: metrics to a StatsD or DogStatsD server.
+local options = require("agent.options")
+local push = require("agent.push")
+local series = require("agent.push.series")
+local socket = require("agent.socket")
+local statsd = require("agent.formats.statsd")
+
+local DEFAULT_ADDRESS = "127.0.0.1:8125"
+local TIMEOUT_SECONDS = 10
+--- UDP has no flow control, so the receiver gets this long to empty its buffer after each burst.
+local PACE_SECONDS = 0.01
+
+---@type agent.Check
+local function address(value)
+  local is_bare = type(value) == "string" and not value:find("://")
+  return socket.target(is_bare and "udp://" .. value or value),
+    'a host and a port, such as "127.0.0.1:8125" or "tcp://statsd:8125"'
+end
+
+---@type agent.Check
+local function prefix(value)
+  local stem = type(value) == "string" and value:match("^([%w_.-]-)%.?$")
+  return stem and (stem == "" and stem or stem .. ".") or nil, "letters, digits, _, - and dots"
+end
+
+---@type agent.SinkKind
+return {
+  options = push.options { address = address, prefix = prefix, tags = options.boolean },
+  metrics_only = true,
+  new = function(runtime, given)
+    local target = given.address or address(DEFAULT_ADDRESS)
+    local stem, with_tags = given.prefix or "", given.tags == true
+    ---@type agent.Route
+    local route = {
+      where = target.text,
+      key = ("%s %s %s"):format(target.text, stem, with_tags),
+      pace = PACE_SECONDS,
+      transmit = function(body)
+        local problem = socket.send(runtime.world, target, statsd.datagrams(body), TIMEOUT_SECONDS)
+        return problem and { problem = problem, retry = not problem:find("too long") } or nil
+      end,
+    }
+    return push.sink(runtime, given, route, series.packer(runtime, statsd.format(stem, with_tags)))
+  end,
+}

@@ -1,0 +1,104 @@
+local json = require("agent.json")
+local mock = require("spec.support.mock")
+local receivers = require("spec.support.receivers")
+local rig = require("spec.support.rig")
+local support = require("spec.support.sinks")
+local uv = require("luv")
+
+local HOSTNAME = uv.os_gethostname()
+
+describe("the alertmanager sink", function()
+  it("fires and resolves each group alone, whatever its name", function()
+    local alertmanager = receivers.alertmanager()
+    local sinks, runtime = support.started("alertmanager", { url = alertmanager.url })
+    runtime.labels = { dc = "a" }
+    sinks:write({
+      support.tree(),
+      support.alert("firing", { group = "plain" }),
+      support.alert(
+        "firing",
+        { group = '"\n\255', summary = "$(reboot)", labels = { team = "x" } }
+      ),
+    }, support.sample())
+    alertmanager.await(2)
+    sinks:write { support.alert("resolved", { group = "plain", labels = { changed = "since" } }) }
+    local left = alertmanager.await(1)[1]
+    assert.same(
+      { alertname = "hot", dc = "a", group = '"\n�ff', instance = HOSTNAME, team = "x" },
+      left.labels
+    )
+    assert.same({ summary = "$(reboot)" }, left.annotations)
+    assert.equal("", runtime.logged)
+  end)
+
+  it("repeats what fires to an Alertmanager that has forgotten it, across a reload", function()
+    local alertmanager = receivers.alertmanager()
+    local options = { url = alertmanager.url, resend = "250ms" }
+    local old, new = support.started("alertmanager", options), support.new()
+    old:write { support.alert("firing") }
+    local began = alertmanager.await(1)[1].startsAt
+    alertmanager:stop()
+    new.api.alertmanager(options)
+    assert(new:start(old))
+    old:close()
+    assert.equal(began, alertmanager:start().await(1)[1].startsAt)
+    new:close()
+    alertmanager.await(0)
+  end)
+
+  it("dates an alert's end from each attempt, so that a late one still fires", function()
+    local server, now = mock.http { 503 }, 0
+    local sinks = support.started("alertmanager", { url = server.url }, {
+      now = function()
+        now = now + 3600
+        return now
+      end,
+    })
+    sinks:write { support.alert("firing", { time = 0.5 }) }
+    local request = server.await(2)
+    local alert = json.decode(request.body)[1]
+    assert.same(
+      { "/api/v2/alerts", "1970-01-01T00:00:00.500Z", "1970-01-01T02:04:00.000Z" },
+      { request.path, alert.startsAt, alert.endsAt }
+    )
+  end)
+end)
+
+describe("the webhook sink", function()
+  it("posts each alert as JSON, with a line that calls nobody in a chat", function()
+    local server = mock.http()
+    local sinks = support.started("webhook", { url = server.url .. "/hook" })
+    local alert = support.alert("firing", { time = 1, group = "<!channel>", summary = "@here &\n" })
+    sinks:write({ support.tree(), alert }, support.sample())
+    support.flush(sinks)
+    assert.same(
+      { 1, "application/json" },
+      { #server.requests, server.requests[1].headers["content-type"] }
+    )
+    alert.host, alert.labels = HOSTNAME, {}
+    alert.text = ("FIRING: hot (&lt;!channel&gt;) on %s: @\u{200b}here &amp;\\n"):format(HOSTNAME)
+    assert.same(alert, json.decode(server.requests[1].body))
+  end)
+
+  it("sends what `body` gives, nothing for nil, and the usual body if it throws", function()
+    local server = mock.http()
+    local bodies = { a = { content = "x" }, b = "plain", c = nil, d = { print } }
+    local sinks, runtime = support.started("webhook", {
+      url = server.url,
+      headers = { ["Content-Type"] = "text/plain" },
+      body = function(alert)
+        return bodies[alert.name]
+      end,
+    })
+    for name in ("abcd"):gmatch(".") do
+      sinks:write { support.alert("resolved", { name = name }) }
+    end
+    rig.eventually("three requests", function()
+      return #server.requests == 3
+    end)
+    assert.same({ '{"content":"x"}', "plain" }, { unpack(server.bodies(), 1, 2) })
+    assert.matches("RESOLVED: d on", server.requests[3].body)
+    assert.equal("text/plain", server.requests[2].headers["content-type"])
+    assert.matches("the body of the webhook sink: .*cannot encode a function", runtime.logged)
+  end)
+end)
