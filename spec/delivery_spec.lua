@@ -273,14 +273,14 @@ describe("a custom sink", function()
     }, world)
     runtime.labels = { dc = "a" }
     sinks:write({ tree }, support.sample())
-    sinks:write { { type = "event", cpus = require("core.cpuset").parse("0-2") }, { bad = print } }
+    sinks:write { { type = "event", what = json.null } }
     support.flush(sinks)
     assert.same({
       { support.tree { labels = { dc = "a", team = "edge" } } },
-      { { type = "event", cpus = "0-2", labels = { dc = "a" } } },
+      { { type = "event", what = json.null, labels = { dc = "a" } } },
     }, seen)
     assert.same({ team = "edge" }, tree.labels)
-    assert.matches("cannot encode a function.*mine sink: .*broken.*not now.*again", runtime.logged)
+    assert.matches("mine sink: .*broken.*not now.*again", runtime.logged)
   end)
 
   it("may close itself as it writes", function()

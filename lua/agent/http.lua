@@ -99,7 +99,7 @@ end
 ---@field reply_limit number
 
 --- Waits for the reply.
----@param world table
+---@param world agent.World
 ---@param request agent.HttpRequest
 ---@return core.Reply
 function http.perform(world, request)

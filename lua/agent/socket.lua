@@ -25,7 +25,7 @@ function socket.target(value)
 end
 
 --- Waits until the system has taken it all. Over UDP each text is a datagram.
----@param world table
+---@param world agent.World
 ---@param target agent.Target
 ---@param texts string[]
 ---@param timeout number

@@ -7,31 +7,20 @@ local support = {}
 
 support.TIME, support.TIME_NS = 1798195754.25, "1798195754250000001"
 
-local world = setmetatable({
+local world = {
   open_output = require("agent.world.output").open,
   serve = require("agent.world.server").open,
-}, { __index = require("agent.world.network") })
-
-function world.now()
-  local seconds, microseconds = uv.gettimeofday()
-  return seconds + microseconds / 1e6
-end
+  http = require("agent.world.http").request,
+  send = require("agent.world.socket").send,
+  timer = require("agent.world.loop").timer,
+  read = require("core.files").read_bounded,
+  now = require("agent.world.live").now,
+  random = require("agent.world.live").random,
+  hostname = uv.os_gethostname,
+}
 
 function world.monotonic()
   return uv.hrtime() / 1e9
-end
-
-function world.timer(delay, callback)
-  local timer = uv.new_timer()
-  timer:start(delay * 1000, 0, function()
-    timer:close()
-    callback()
-  end)
-  return function()
-    if not timer:is_closing() then
-      timer:close()
-    end
-  end
 end
 
 --- Gives the sinks and their runtime, whose `logged` holds the log. `changes` replace parts of the

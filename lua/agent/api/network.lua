@@ -42,6 +42,7 @@ local function request_from(given)
   }
 end
 
+---@type agent.ApiPart
 return function(agent, runtime)
   local world = runtime.world
 
@@ -50,11 +51,10 @@ return function(agent, runtime)
   ---@return string? problem
   function agent.http(given)
     local request = request_from(given)
-    local what = request.method .. " " .. request.url.origin
     if world.rehearse then
       world.rehearse {
         kind = "http",
-        text = what,
+        text = ("send a %s to %s"):format(request.method, request.url.origin),
         method = request.method,
         url = request.url.text,
         headers = request.headers[2] or {},
@@ -64,7 +64,7 @@ return function(agent, runtime)
     end
     local reply = http.perform(world, request)
     if reply.problem then
-      return nil, ("%s: %s"):format(what, reply.problem)
+      return nil, ("%s %s: %s"):format(request.method, request.url.origin, reply.problem)
     end
     return {
       ok = reply.status < 300,

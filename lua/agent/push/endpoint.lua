@@ -1,6 +1,5 @@
 --- The route to an HTTP receiver: credentials, and what its answers mean.
 local errors = require("agent.errors")
-local files = require("core.files")
 local http = require("agent.http")
 local options = require("agent.options")
 
@@ -36,11 +35,12 @@ local function is_passing_trouble(status)
   return status == 429 or status >= 500
 end
 
+---@param world agent.World
 ---@param path string
 ---@return string? token
 ---@return string? problem
-local function read_token(path)
-  local content, problem = files.read_bounded(path)
+local function read_token(world, path)
+  local content, problem = world.read(path)
   local token = content and content:gsub("^\239\187\191", ""):match("^%s*(.*%S)")
   if token and not token:find("%c") then
     return token
@@ -94,16 +94,17 @@ local function failure_in(reply, protocol)
   }
 end
 
+---@param world agent.World
 ---@param given table
 ---@return string? problem
-local function check_files(given)
+local function check_files(world, given)
   if given.ca_file then
-    local _, problem = files.read_bounded(given.ca_file)
+    local _, problem = world.read(given.ca_file)
     if problem then
       return ("cannot read the ca_file %s: %s"):format(given.ca_file, problem)
     end
   end
-  return given.token_file and select(2, read_token(given.token_file))
+  return given.token_file and select(2, read_token(world, given.token_file))
 end
 
 ---@param runtime agent.SinkRuntime
@@ -124,13 +125,13 @@ function endpoint.route(runtime, given, protocol)
   local function transmit(body)
     body = protocol.prepare and protocol.prepare(body) or body
     if world.rehearse then
-      local what = ("POST %s, for the %s sink"):format(url.origin, given.name)
+      local what = ("send a POST to %s for the %s sink"):format(url.origin, given.name)
       world.rehearse { kind = "http", text = what, method = "POST", url = url.text, body = body }
       return nil
     end
     local token, problem
     if given.token_file then
-      token, problem = read_token(given.token_file)
+      token, problem = read_token(world, given.token_file)
       if not token then
         return { problem = problem, retry = true }
       end
@@ -158,7 +159,7 @@ function endpoint.route(runtime, given, protocol)
     key = url.origin .. url.rest,
     transmit = transmit,
     check = function()
-      return check_files(given) or protocol.check and protocol.check()
+      return check_files(world, given) or protocol.check and protocol.check()
     end,
   }
 end

@@ -1,11 +1,9 @@
 --- `agent.sink.custom`: records to a function of the policy. They wait as bytes, so the queue's size
 --- is exact, and each attempt gets a copy of its own.
 local buffer = require("string.buffer")
-local json = require("agent.json")
 local options = require("agent.options")
 local push = require("agent.push")
 
---- An event may hold what only JSON can spell, such as a process or a set of CPUs.
 ---@param record table
 ---@param global table<string, string>?
 ---@return string
@@ -13,8 +11,7 @@ local function serialize(record, global)
   if global and next(global) and type(record.labels or global) == "table" then
     record = push.merged(record, { labels = push.merged(global, record.labels) })
   end
-  local ok, bytes = pcall(buffer.encode, record)
-  return ok and bytes or buffer.encode((json.decode(json.encode(record))))
+  return buffer.encode(record)
 end
 
 ---@param body string
@@ -47,9 +44,8 @@ return {
     return push.sink(runtime, given, route, {
       pack = function(records)
         local parts = {}
-        for _, record in ipairs(records) do
-          local ok, bytes = runtime:call(given.name .. " sink", serialize, record, runtime.labels)
-          parts[#parts + 1] = ok and bytes or nil
+        for index, record in ipairs(records) do
+          parts[index] = serialize(record, runtime.labels)
         end
         return { #parts > 0 and { body = table.concat(parts), count = #parts } or nil }
       end,

@@ -29,6 +29,10 @@ local live = {}
 ---@field spawn fun(argv: string[], options: agent.ChildOptions, on_exit: fun(status: integer)): integer?, string?
 ---@field open_output fun(path: string?): agent.Output?, string?
 ---@field serve fun(address: agent.Address): core.Server?, agent.Address|string
+---@field http fun(request: core.Request, header_lines: string[], on_reply: fun(reply: core.Reply)): fun()?
+---@field send fun(target: agent.Target, texts: string[], timeout: number, on_end: fun(problem: string?)): fun()
+---@field hostname fun(): string
+---@field random fun(): number  from 0 to 1
 
 ---@class agent.WorldSettings
 ---@field log agent.Log
@@ -51,6 +55,12 @@ end
 function live.now()
   local seconds, microseconds = uv.gettimeofday()
   return seconds + microseconds / 1e6
+end
+
+--- `math.random` is the policy's, and starts alike on every host.
+---@return number
+function live.random()
+  return assert(uv.random(1, 0)):byte() / 255
 end
 
 local function monotonic()
@@ -124,6 +134,10 @@ function live.open(settings)
     spawn = on_demand("agent.world.child", "start"),
     open_output = on_demand("agent.world.output", "open"),
     serve = on_demand("agent.world.server", "open"),
+    http = on_demand("agent.world.http", "request"),
+    send = on_demand("agent.world.socket", "send"),
+    hostname = uv.os_gethostname,
+    random = live.random,
     cgroups = package.preload["core.folders"] and function()
       local folders = require("core.folders")
       cgroups = cgroups
