@@ -5,5 +5,6 @@ max_line_length = false
 self = false
 
 files["scripts"] = { read_globals = { "agent", "arg" } }
+files["bench/policies"] = files["scripts"]
 files["spec"] = { std = "+busted", read_globals = { "agent", "arg" } }
 files["lua/types"] = { unused = false, unused_args = false }

@@ -1,0 +1,61 @@
+-- Prints, for each format, the CPU time from a sample's records to the bodies of its requests.
+local metrics = require("agent.metrics")
+local series = require("agent.push.series")
+local snappy = require("core.snappy")
+
+local GROUPS, SERIES_OF_GROUP, ROUNDS = 1000, 10, 50
+
+local function records_at(round)
+  local records = {}
+  for index = 1, GROUPS do
+    records[index] = {
+      type = "tree",
+      name = "services",
+      group = ("worker-%d.service"):format(index),
+      labels = { team = "edge" },
+      up = true,
+      processes = index % 7 + 1,
+      threads = index % 90 + 1,
+      user_time = math.floor(round * index * math.random() * 1e9) / 1e9,
+      system_time = round * index * math.random(),
+      rss = math.random(1e6) * 4096,
+      swap = 0,
+      restarts_total = 0,
+      started_total = round * index,
+      exited_total = round * index - 1,
+    }
+  end
+  return records
+end
+
+local function measure(kind, format, compress)
+  local collector, memory = metrics.collector(require("agent.log").new()), {}
+  local times, bytes = {}, 0
+  for round = 0, ROUNDS do
+    local records, count = records_at(round), 0
+    local began = os.clock()
+    local families = collector:collect(records, { instance = "web-17.example.org" })
+    bytes = 0
+    for _, parcel in ipairs(series.encode(families, 1798195754 + 5 * round, format, memory)) do
+      bytes, count =
+        bytes + #(compress and compress(parcel.body) or parcel.body), count + parcel.count
+    end
+    times[round] = (os.clock() - began) * 1000
+    assert(count == GROUPS * SERIES_OF_GROUP)
+    agent.sleep(0)
+  end
+  table.sort(times)
+  print(
+    ("%s %.1f %.1f %.0f"):format(
+      kind,
+      times[0],
+      times[ROUNDS / 2],
+      bytes / GROUPS / SERIES_OF_GROUP
+    )
+  )
+end
+
+measure("remote_write", require("agent.formats.remote_write"), snappy.compress)
+measure("otlp", require("agent.formats.otlp").format("web-17.example.org"))
+measure("influx", require("agent.formats.influx").format("ns"))
+measure("statsd", require("agent.formats.statsd").format("", false))
