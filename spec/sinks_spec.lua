@@ -126,25 +126,28 @@ describe("sinks", function()
     assert.equal(12000, records[2].Uptime)
   end)
 
-  it("follow their path through logrotate, whichever way it rotates, and lose no line #linux", function()
-    sinks.api.jsonl { path = path }
-    assert(sinks:start())
-    local function write(text)
-      sinks:write { event(text) }
-      support.flush(sinks)
+  it(
+    "follow their path through logrotate, whichever way it rotates, and lose no line #linux",
+    function()
+      sinks.api.jsonl { path = path }
+      assert(sinks:start())
+      local function write(text)
+        sinks:write { event(text) }
+        support.flush(sinks)
+      end
+      for _, way in ipairs { "create", "nocreate", "copytruncate" } do
+        write(way)
+        local config = rig.write(path .. ".conf", ("%s {\nrotate 5\n%s\n}\n"):format(path, way))
+        uv.fs_chmod(config, tonumber("644", 8))
+        local logrotate = rig.run { "/usr/sbin/logrotate", "-f", "-s", path .. ".state", config }
+        assert.same({ 0, "" }, { logrotate.status, logrotate.stderr })
+        assert.same({ event(way) }, records_in(path .. ".1"))
+      end
+      write("last")
+      assert.same({ event("last") }, records_in(path))
+      assert.equal("", runtime.logged)
     end
-    for _, way in ipairs { "create", "nocreate", "copytruncate" } do
-      write(way)
-      local config = rig.write(path .. ".conf", ("%s {\nrotate 5\n%s\n}\n"):format(path, way))
-      uv.fs_chmod(config, tonumber("644", 8))
-      local logrotate = rig.run { "/usr/sbin/logrotate", "-f", "-s", path .. ".state", config }
-      assert.same({ 0, "" }, { logrotate.status, logrotate.stderr })
-      assert.same({ event(way) }, records_in(path .. ".1"))
-    end
-    write("last")
-    assert.same({ event("last") }, records_in(path))
-    assert.equal("", runtime.logged)
-  end)
+  )
 
   it("say so while a file's folder is gone, and write again once it is back #linux", function()
     sinks.api.jsonl { path = rig.write(path .. "/file", "") }
