@@ -7,4 +7,6 @@ self = false
 files["scripts"] = { read_globals = { "agent", "arg" } }
 files["bench/policies"] = files["scripts"]
 files["spec"] = { std = "+busted", read_globals = { "agent", "arg" } }
+files["packaging"] = files["scripts"]
+files["packaging/spec"] = files["spec"]
 files["lua/types"] = { unused = false, unused_args = false }

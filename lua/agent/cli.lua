@@ -73,8 +73,13 @@ end
 ---@return integer status
 local function run(command, given)
   local logger = log.new { level = given.log_level, format = given.log_format, now = live.now }
-  local settings =
-    { log = logger, source = given.source, procfs = given.procfs, sysfs = given.sysfs }
+  local settings = {
+    log = logger,
+    source = given.source,
+    procfs = given.procfs,
+    sysfs = given.sysfs,
+    init_mounts = given.init_mounts,
+  }
   local outcome
   task.start(command.run, function(ok, status, problem)
     outcome = ok and { status = status, problem = problem } or { problem = status }
@@ -88,6 +93,12 @@ local function run(command, given)
     complain(outcome.problem)
   end
   return outcome.status or FAILED
+end
+
+--- The parser of every command, from which the man page and the shells' completion are made.
+---@return table
+function cli.parser()
+  return make_parser(nil)
 end
 
 ---@param argv string[]

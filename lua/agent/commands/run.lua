@@ -28,6 +28,7 @@ local function declare(command)
     :argname("N")
     :convert(converter("--samples", options.count))
   command:flag("--dry-run", "Log actions, and do none.")
+  command:flag("--init-mounts", "Report the mounts that init sees, from inside a sandbox.")
 end
 
 ---@param runtime agent.Runtime

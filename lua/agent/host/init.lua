@@ -27,6 +27,7 @@ end
 ---@class agent.HostOptions
 ---@field procfs string
 ---@field sysfs string
+---@field init_mounts boolean?
 ---@field monotonic fun(): number  seconds
 
 --- Gives a part, and what is missing from it, if anything. Throws when it has nothing to give.

@@ -39,6 +39,7 @@ local live = {}
 ---@field source string?  "auto", or a kind of source
 ---@field procfs string?
 ---@field sysfs string?
+---@field init_mounts boolean?
 ---@field rehearse fun(action: agent.Action)?
 
 --- Most agents never call these, so their modules load on first use.
@@ -122,7 +123,12 @@ function live.open(settings)
     source = source,
     procfs = procfs,
     sysfs = sysfs,
-    host = require("agent.host").new { procfs = procfs, sysfs = sysfs, monotonic = monotonic },
+    host = require("agent.host").new {
+      procfs = procfs,
+      sysfs = sysfs,
+      init_mounts = settings.init_mounts,
+      monotonic = monotonic,
+    },
     now = live.now,
     now_ns = sources.wall_clock_text,
     monotonic = monotonic,

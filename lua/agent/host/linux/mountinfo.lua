@@ -90,10 +90,11 @@ end
 --- another root than /proc that is the table of init, if this process may look through its root.
 ---@param procfs string
 ---@param read fun(path: string): string?, string?
+---@param of_init boolean?  the same under /proc itself
 ---@return string? text
 ---@return string prefix  or why there is no text
-function mountinfo.read(procfs, read)
-  if procfs ~= "/proc" then
+function mountinfo.read(procfs, read, of_init)
+  if of_init or procfs ~= "/proc" then
     local root = procfs .. "/1/root"
     local text = read(root .. "/proc/1/comm") and read(procfs .. "/1/mountinfo")
     if text then

@@ -69,7 +69,7 @@ end
 return function(options)
   local parsed_text, mounts = nil, {}
   return function()
-    local text, prefix = mountinfo.read(options.procfs, files.read)
+    local text, prefix = mountinfo.read(options.procfs, files.read, options.init_mounts)
     if not text then
       error(prefix, 0)
     elseif text ~= parsed_text then

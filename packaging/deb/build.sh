@@ -1,0 +1,52 @@
+#!/bin/sh
+# Usage: build.sh BUILD
+# Makes BUILD/tree-agent_VERSION_ARCHITECTURE.deb. It needs no privilege.
+set -eu
+umask 022
+
+build=$1 here=packaging/deb
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/debian/tree-agent
+program=$root/usr/bin/tree-agent
+documents=$root/usr/share/doc/tree-agent
+
+version=$("$build/agent" --version | cut -d ' ' -f 2)
+architecture=$(dpkg --print-architecture)
+maintainer="${DEBFULLNAME:-the agent authors} <${DEBEMAIL:-nobody@example.invalid}>"
+SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+export SOURCE_DATE_EPOCH
+
+# dpkg-shlibdeps sees only what is linked. So every library whose name is in the program, which
+# includes those that it opens on first use, is linked into a decoy.
+dependencies() (
+    cd "$work"
+    # shellcheck disable=SC2046
+    cc -shared -o "$root/decoy" -Wl,--no-as-needed \
+        $(strings "$program" | sed -n 's/^lib[[:alnum:]._+-]*\.so\.[0-9][0-9]*$/-l:&/p')
+    touch debian/control
+    found=$(dpkg-shlibdeps --warnings=0 -O "$program" "$root/decoy")
+    rm "$root/decoy"
+    echo "${found#shlibs:Depends=}"
+)
+
+DESTDIR=$root PREFIX=/usr SYSCONFDIR=/etc sh packaging/install.sh install "$build"
+strip --remove-section=.comment "$program"
+gzip -9n "$root/usr/share/man/man1/tree-agent.1"
+{
+    cat LICENSE
+    printf '\nThe program contains argparse.\n\n'
+    cat /usr/share/doc/lua-argparse/copyright 2>/dev/null || echo "Its licence is the same."
+} >"$documents/copyright"
+
+install -D -t "$root/DEBIAN" $here/postinst $here/prerm $here/postrm
+echo /etc/tree-agent/policy.lua >"$root/DEBIAN/conffiles"
+depends=$(dependencies)
+sed "s/@VERSION@/$version/; s/@ARCHITECTURE@/$architecture/; s/@DEPENDS@/$depends/
+    s/@MAINTAINER@/$maintainer/; s/@SIZE@/$(du -sk --apparent-size "$root" | cut -f 1)/" \
+    $here/control.in >"$root/DEBIAN/control"
+(cd "$root" && find usr -type f | sort | xargs -d '\n' md5sum >DEBIAN/md5sums)
+
+package=$build/tree-agent_${version}_$architecture.deb
+dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null
+echo "$package"

@@ -1,0 +1,91 @@
+local rig = require("spec.support.rig")
+local support = require("packaging.spec.support")
+
+local must = support.must
+
+describe("the systemd unit", function()
+  local prefix, path
+  local capabilities = {}
+
+  setup(function()
+    prefix = support.install()
+    path = prefix .. "/lib/systemd/system/tree-agent.service"
+    for line in rig.read(path):gmatch("\nCapabilityBoundingSet=([^\n]*)") do
+      for name in line:gmatch("CAP_(%S+)") do
+        table.insert(capabilities, name:lower())
+      end
+    end
+  end)
+
+  it("passes systemd-analyze verify without a word", function()
+    local verify =
+      rig.run { "systemd-analyze", "verify", "--man=no", "--recursive-errors=no", path }
+    assert.same({ 0, "" }, { verify.status, verify.stdout .. verify.stderr })
+  end)
+
+  it("is rated OK by systemd-analyze security", function()
+    local report = must { "systemd-analyze", "security", "--offline=true", "--threshold=40", path }
+    assert.matches("exposure level for tree%-agent.service: [%d.]+ OK", report)
+  end)
+
+  describe("capabilities", function()
+    local PROBE = [[
+      local process = agent.snapshot({ over = 0 }):get(tonumber(arg[1]))
+      local signalled = process:signal("CONT")
+      return { exe = process.exe ~= nil, fds = process.fds ~= nil, signal = signalled == true }]]
+
+    --- What the agent can do to another user's process, with all of them but `dropped`.
+    local function abilities(dropped)
+      local set = "--bounding-set=-all"
+      for _, name in ipairs(capabilities) do
+        set = set .. (name == dropped and "" or ",+" .. name)
+      end
+      local function run(...)
+        return must {
+          "setpriv",
+          set,
+          "--inh-caps=-all",
+          "--no-new-privs",
+          prefix .. "/bin/agent",
+          ...,
+        }
+      end
+      local other = rig.start({ "sleep", "600" }, { uid = rig.NOBODY })
+      local able = require("cjson").decode(run("eval", "--json", PROBE, tostring(other.pid)))
+      able.bpf = run("doctor"):find("ok +exact counting") ~= nil
+      return able
+    end
+
+    local function with_bpf(test)
+      return function()
+        if not rig.is_root or not must({ rig.agent, "doctor" }):find("ok +bpf source") then
+          return pending("needs root, and a kernel that takes the BPF programs")
+        end
+        test()
+      end
+    end
+
+    it(
+      "are enough to load BPF, and to read and signal others' processes",
+      with_bpf(function()
+        assert.same({ bpf = true, exe = true, fds = true, signal = true }, abilities())
+      end)
+    )
+
+    it(
+      "are each needed",
+      with_bpf(function()
+        local NEEDED_FOR = {
+          bpf = "bpf",
+          perfmon = "bpf",
+          sys_ptrace = "exe",
+          dac_read_search = "fds",
+          kill = "signal",
+        }
+        for _, name in ipairs(capabilities) do
+          assert.is_false(abilities(name)[NEEDED_FOR[name]], name)
+        end
+      end)
+    )
+  end)
+end)
