@@ -36,6 +36,15 @@ describe("the BPF programs, on this kernel,", function()
   )
 
   it(
+    "load with only CAP_BPF and CAP_PERFMON",
+    with_bpf(function()
+      local only = "--bounding-set=-all,+bpf,+perfmon"
+      local doctor = rig.run { "setpriv", only, "--inh-caps=-all", rig.agent, "doctor" }
+      assert.matches("ok +exact counting", doctor.stdout .. doctor.stderr)
+    end)
+  )
+
+  it(
     "count a tree that lived between two scans",
     with_bpf(function(source)
       local bash = rig.copy_program("/bin/bash", "brief")

@@ -74,10 +74,11 @@ static __always_inline __u64 not_negative(long long count) {
 }
 
 /* A macro, because the index must be a constant where its offset is looked up. The verifier of
- * Linux 6.1 refuses a direct read from the array of atomics. */
+ * Linux 6.1 refuses a direct read from the array of atomics. It asks for a field and not for a
+ * type: libbpf seeks a missing type in the kernel's modules, and that takes CAP_SYS_ADMIN. */
 #define PAGES(mm, kind)                                                                            \
     not_negative(                                                                                  \
-        bpf_core_type_exists(struct mm_rss_stat)                                                   \
+        bpf_core_field_exists(((struct mm_struct___atomic *)(mm))->rss_stat)                       \
             ? BPF_CORE_READ((struct mm_struct___atomic *)(mm), rss_stat.count[kind].counter)       \
             : ((struct mm_struct___percpu *)(mm))->rss_stat[kind].count)
 
