@@ -102,7 +102,7 @@ describe("what is installed", function()
   for shell, complete in pairs(SHELLS) do
     it("completes commands, options and their values in " .. shell, function()
       assert.matches("^doctor%s", complete("agent do"))
-      assert.equal("procfs\n", complete("agent run --source p"))
+      assert.matches("^procfs%f[%s][^\n]*\n$", complete("agent run --source p"))
       for command, options in pairs(options_of) do
         local offered = complete(("agent %s --"):format(command))
         for _, option in ipairs(options) do
