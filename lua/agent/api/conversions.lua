@@ -11,13 +11,13 @@ return function(agent)
   ---@param text string|number
   ---@return number
   function agent.seconds(text)
-    return options.argument("a duration", text, options.duration)
+    return options.argument("the argument", text, options.duration)
   end
 
   --- The bytes in a size such as "512MiB" or "2 GB".
   ---@param text string|number
   ---@return number
   function agent.bytes(text)
-    return options.argument("a size", text, options.size)
+    return options.argument("the argument", text, options.size)
   end
 end

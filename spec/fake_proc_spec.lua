@@ -1,0 +1,183 @@
+local fake_proc = require("spec.support.fake_proc")
+local rig = require("spec.support.rig")
+local uv = require("luv")
+local watch = require("spec.support.watch")
+
+describe("a /proc of plain files", function()
+  local fake
+
+  before_each(function()
+    fake = fake_proc.new()
+    fake:set(1, { comm = "init", ppid = 0, start = 1 })
+  end)
+
+  local function snapshot()
+    return fake:watch().agent.snapshot { over = 0 }
+  end
+
+  it("gives a kernel thread its whole name", function()
+    fake:set(2, { comm = ("k"):rep(60), [9] = 0x00200000 })
+    local process = snapshot():get(2)
+    assert.same({ ("k"):rep(60), true }, { process.name, process.kernel })
+  end)
+
+  it("loses no field to a number that does not fit", function()
+    fake:set(5, { utime = 250, rss = 3, [25] = "18446744073709551615", [35] = ("9"):rep(30) })
+    fake:write(5, "limits", "Max open files            unlimited            unlimited   files\n")
+    local process = snapshot():get(5)
+    assert.same({ 2.5, 3 * 4096 }, { process.cpu_time, process.rss })
+    assert.is_true(process.fd_limit == nil or process.fd_limit > 2 ^ 60)
+  end)
+
+  it("takes a missing or empty stat for an exit", function()
+    rig.make_folder(fake.root .. "/6")
+    fake:write(7, "stat", "")
+    local watcher = fake:watch()
+    assert.same({ 1 }, watch.pids(watcher.agent.snapshot({ over = 0 }):all()))
+    assert.not_matches("process", watcher.log)
+  end)
+
+  it("never gives a negative age", function()
+    fake:set(5, { start = 100 * 86400 * 3650 })
+    assert.is_true(snapshot():get(5).age >= 0)
+  end)
+
+  it("gives nil for a missing file, and a number for an unknown user", function()
+    fake:set(5)
+    fake:write(5, "status", "Name:\tfake\nUid:\t54321\t54321\t54321\t54321\n")
+    local process = snapshot():get(5)
+    assert.same({ 54321, "54321" }, { process.uid, process.user })
+    assert.same({}, { process.exe, process.read_bytes, process.fds, process.cgroup })
+  end)
+
+  it("signals nobody", function()
+    fake:set(uv.os_getpid())
+    assert.is_nil((snapshot():get(uv.os_getpid()):signal(0)))
+  end)
+
+  it("carries nothing over to a reused pid", function()
+    fake:set(500, { comm = "db", utime = 900 })
+    local watcher, events = fake:watch(), {}
+    local tree = watcher:track { name = "db" }
+    for _, event in ipairs { "start", "exit" } do
+      tree:on(event, function(process)
+        events[event] = process.cpu_time
+      end)
+    end
+    fake:set(500, { start = 5000, utime = 10 })
+    watcher:sample()
+    assert.same({ start = 0.1, exit = 9 }, events)
+    assert.same({ 1, 1, 1 }, { tree.started_total, tree.exited_total, tree.restarts_total })
+    assert.near(0.1, tree.cpu_time, 1e-9)
+
+    fake:set(500, { comm = "stranger", start = 6000, utime = 7000 })
+    watcher:sample()
+    assert.same({ false, 0 }, { tree.up, tree.processes })
+    assert.near(0.1, tree.cpu_time, 1e-9)
+  end)
+
+  it("counts each process of a tangle once", function()
+    fake:set(10, { comm = "loop", ppid = 11 })
+    fake:set(11, { comm = "loop", ppid = 10 })
+    fake:set(12, { comm = "loop", ppid = 12 })
+    fake:set(3, { ppid = 12 })
+    fake:set(13, { ppid = 12, start = 50 })
+    local tree = fake:watch():track { name = "loop" }
+    assert.same({ 3, 10, 11, 12 }, watch.pids(tree:members()))
+    assert.is_true(tree.up)
+  end)
+
+  it("adds what a parent reaped, less what was already counted", function()
+    fake:set(10, { comm = "shell" })
+    fake:set(11, { comm = "cc", ppid = 10 })
+    local watcher = fake:watch()
+    local tree = watcher:track({ name = "shell" }, { by = "comm" })
+    fake:set(11, { utime = 500 })
+    watcher:sample()
+    fake:remove(11)
+    fake:set(10, { cutime = 500 + 30 })
+    watcher:sample()
+    assert.near(5.3, tree.cpu_time, 1e-9)
+    assert.near(5, tree.groups.cc.cpu_time, 1e-9)
+    assert.is_false(tree.exact)
+  end)
+
+  it("shows no spike on the adopter of an orphan", function()
+    fake:set(10, { ppid = 1 })
+    fake:set(11, { ppid = 10, utime = 100000 })
+    local watcher = fake:watch()
+    local tree = watcher:track { pid = 1 }
+    fake:remove(10)
+    fake:remove(11)
+    fake:set(1, { cutime = 100000 })
+    watcher:sample()
+    assert.equal(0, tree.cpu_time)
+  end)
+
+  it("gives more than 100 percent for more than one core, in each tree", function()
+    fake:set(10)
+    local watcher, elapsed = fake:watch(), nil
+    local first, second = watcher:track { pid = 10 }, watcher:track {}
+    watcher.agent.on("sample", function(sample)
+      elapsed = sample.elapsed
+    end)
+    watcher:sample()
+    fake:set(10, { utime = 250 })
+    rig.pause(0.5)
+    watcher:sample()
+    assert.near(250, first.cpu_percent * elapsed, 40)
+    assert.equal(first.cpu_percent, second.cpu_percent)
+  end)
+
+  it("gives a rate that a leaving member does not dent", function()
+    fake:set(10, { [10] = 1000 })
+    fake:set(11, { [10] = 5000 })
+    local watcher = fake:watch()
+    local tree = watcher:track(
+      { name = "fake" },
+      { aggregate = { faults = { "rate", "minor_faults" } } }
+    )
+    fake:remove(11)
+    watcher:sample()
+    assert.equal(0, tree.faults)
+    fake:set(10, { [10] = 1100 })
+    watcher:sample()
+    assert.is_true(tree.faults > 0)
+  end)
+
+  it("goes on while one process cannot be read, and matches it once it can", function()
+    fake:set(10)
+    fake:set(11)
+    fake:write(11, "cmdline", "serve\0")
+    local stuck = fake.root .. "/10/cmdline"
+    assert.equal(0, rig.run({ "mkfifo", stuck }).status)
+    local watcher = fake:watch()
+    local tree = watcher:track { cmdline_contains = "serve" }
+    watcher:until_true("the readable process to match", function()
+      return tree.processes == 1
+    end)
+    local writer = assert(io.open(stuck, "r+"))
+    writer:write("serve\0")
+    writer:close()
+    watcher:until_true("the other to match", function()
+      return tree.processes == 2
+    end)
+  end)
+
+  it("keeps a tree's figures, and calls them stale, while the table is unreadable", function()
+    fake:set(10)
+    local watcher = fake:watch()
+    local tree = watcher:track({ pid = 10 }, { by = "comm" })
+    assert(os.rename(fake.root, fake.root .. "-away"))
+    watcher:sample()
+    watcher:sample()
+    assert(os.rename(fake.root .. "-away", fake.root))
+    assert.same(
+      { true, true, 1, true },
+      { tree.stale, tree.up, #tree:roots(), tree.groups.fake.stale }
+    )
+    assert.equal(1, select(2, watcher.log:gsub("cannot read the process table", "")))
+    watcher:sample()
+    assert.same({ false, 0 }, { tree.stale, tree.restarts_total })
+  end)
+end)

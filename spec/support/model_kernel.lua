@@ -1,0 +1,164 @@
+--- A random kernel over a staged source. It knows the truth that the ledger must find.
+local staged = require("core.staged")
+
+local model_kernel = {}
+
+model_kernel.ROOT = 10
+local INIT, OUTSIDER = 1, 11
+local LOWEST_PID, HIGHEST_PID = 12, 40
+local PROGRAMS = { "sh", "cc", "ld" }
+
+local Kernel = {}
+Kernel.__index = Kernel
+
+local function any(list)
+  return list[math.random(#list)]
+end
+
+function Kernel:pick(test)
+  local candidates = {}
+  for pid = 1, HIGHEST_PID do
+    candidates[#candidates + 1] = self.table[pid] and test(self.table[pid]) and self.table[pid]
+      or nil
+  end
+  return candidates[1] and any(candidates)
+end
+
+local function is_alive(process)
+  return not process.is_zombie and process.pid ~= INIT
+end
+
+local function is_mortal(process)
+  return is_alive(process) and process.pid >= LOWEST_PID
+end
+
+function Kernel:pass(seconds)
+  self.now = self.now + seconds
+  staged.advance(self.source, self.now)
+  for _, process in pairs(self.table) do
+    local used = process.percent / 100 * seconds
+    self.all_cpu = self.all_cpu + used
+    self.member_cpu = self.member_cpu + (process.is_member and used or 0)
+  end
+end
+
+function Kernel:send(record)
+  if math.random() < self.loss then
+    self.lost = self.lost + 1
+    staged.lose(self.source)
+  else
+    staged.deliver(self.source, record)
+  end
+end
+
+function Kernel:tell(pid, kind)
+  if self.has_records then
+    self:send(staged.record(self.source, pid, kind))
+  end
+end
+
+function Kernel:set_percent(process, percent)
+  process.percent = percent
+  staged.set(self.source, process.pid, "user_percent", percent * 0.75)
+  staged.set(self.source, process.pid, "system_percent", percent * 0.25)
+end
+
+function Kernel:fork()
+  local parent, pid = self:pick(is_alive), math.random(LOWEST_PID, HIGHEST_PID)
+  if not self.table[pid] then
+    staged.fork(self.source, parent.pid, pid)
+    self.table[pid] = { pid = pid, parent = parent, is_member = parent.is_member }
+    self.members_born = self.members_born + (parent.is_member and 1 or 0)
+    self:set_percent(self.table[pid], math.random(0, 100))
+    self:tell(pid, "fork")
+  end
+end
+
+function Kernel:exec()
+  local process = self:pick(is_mortal)
+  if process then
+    staged.exec(self.source, process.pid)
+    staged.set(self.source, process.pid, "comm", any(PROGRAMS))
+    self:tell(process.pid, "exec")
+  end
+end
+
+function Kernel:exit()
+  local process = self:pick(is_mortal)
+  if not process then
+    return
+  end
+  process.is_zombie = true
+  self:set_percent(process, 0)
+  self:tell(process.pid, "exit")
+  staged.set(self.source, process.pid, "state", "zombie")
+  for _, child in pairs(self.table) do
+    if child.parent == process then
+      child.parent = self.table[INIT]
+      staged.set(self.source, child.pid, "ppid", INIT)
+    end
+  end
+end
+
+--- The final record comes later, perhaps after the next fork of the same pid.
+function Kernel:reap()
+  local process = self:pick(function(each)
+    return each.is_zombie
+  end)
+  if process then
+    self.finals[#self.finals + 1] = self.has_records
+        and staged.record(self.source, process.pid, "final")
+      or nil
+    staged.reap(self.source, process.pid, math.random() < 0.8)
+    self.table[process.pid] = nil
+  end
+end
+
+function Kernel:free()
+  if self.finals[1] then
+    self:send(table.remove(self.finals, math.random(math.min(#self.finals, 3))))
+  end
+end
+
+function Kernel:step()
+  self:pass(math.random(1, 30) / 1000)
+  self[any { "fork", "fork", "exec", "exit", "exit", "reap", "reap", "free", "free", "free" }](self)
+end
+
+--- Ends and reaps all but the first three processes.
+function Kernel:wind_down()
+  for _, action in ipairs { "exit", "reap" } do
+    for _ = 1, HIGHEST_PID do
+      self[action](self)
+    end
+  end
+  while self.finals[1] do
+    self:free()
+  end
+end
+
+--- `loss` is the share of records that never come.
+function model_kernel.new(has_records, loss)
+  local self = setmetatable({
+    source = staged.open(1e9, has_records),
+    has_records = has_records,
+    loss = loss,
+    table = {},
+    finals = {},
+    now = 0,
+    lost = 0,
+    all_cpu = 0,
+    member_cpu = 0,
+    members_born = 0,
+  }, Kernel)
+  self:pass(1)
+  for _, pid in ipairs { INIT, model_kernel.ROOT, OUTSIDER } do
+    self.table[pid] = { pid = pid, percent = 0, is_member = pid == model_kernel.ROOT }
+    staged.set(self.source, pid, "comm", "first")
+    staged.set(self.source, pid, "ppid", pid == INIT and 0 or INIT)
+  end
+  self:pass(1)
+  return self
+end
+
+return model_kernel

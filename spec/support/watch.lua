@@ -1,0 +1,108 @@
+--- A runtime inside the spec's own agent, which samples only when it is told to.
+local live = require("agent.world.live")
+local log = require("agent.log")
+local rig = require("spec.support.rig")
+local runtimes = require("agent.runtime")
+local sources = require("core.source")
+
+local watch = {}
+
+local NEVER = 1e9
+
+local Watch = {}
+Watch.__index = Watch
+
+--- Takes one sample, and gives its records.
+function Watch:sample()
+  self.runtime.sampler:take()
+  return self.records
+end
+
+--- Samples until `condition` holds.
+function Watch:until_true(what, condition, seconds)
+  return rig.eventually(what, function()
+    self:sample()
+    return condition()
+  end, seconds or 20)
+end
+
+--- Tracks a tree, and reads its baseline.
+function Watch:track(selector, options)
+  self.trees = self.trees + 1
+  local tree = self.agent.track("tree-" .. self.trees, selector, options)
+  self.runtime.tracker:update(false)
+  return tree
+end
+
+--- The value of one of the agent's own metrics, summed over its labels.
+function Watch:own(name)
+  local total = 0
+  for _, record in ipairs(self.runtime.meter:records(0)) do
+    total = total + (record.name == name and record.value or 0)
+  end
+  return total
+end
+
+--- Takes `source` and `procfs`. `adapt(world)` may change the world first. The result has `agent`,
+--- `runtime`, `log` (all its text) and `records` (the last that the sinks got).
+function watch.open(settings, adapt)
+  local self = setmetatable({ log = "", trees = 0 }, Watch)
+  settings = settings or {}
+  settings.log = log.new {
+    write = function(line)
+      self.log = self.log .. line
+    end,
+  }
+  local world = assert(live.open(settings))
+  if adapt then
+    adapt(world)
+  end
+  local runtime = runtimes.new(world, { interval = NEVER })
+  rig.defer(function()
+    runtime:stop()
+  end)
+  assert(runtime:start())
+  runtime.sampler:schedule(world.monotonic() + NEVER)
+  function runtime.sinks.write(_, records)
+    self.records = records
+  end
+  self.runtime, self.agent = runtime, runtime.api
+  return self
+end
+
+local obstacles = {}
+
+--- Why a source cannot be used here, if it cannot.
+function watch.obstacle(kind)
+  if obstacles[kind] == nil then
+    obstacles[kind] = select(2, sources.open(kind)) or false
+  end
+  return obstacles[kind]
+end
+
+--- Declares the specs of `body(kind)` once for each source.
+function watch.for_each_source(title, body, kinds)
+  local busted = require("busted")
+  for _, kind in ipairs(kinds or { "bpf", "procfs" }) do
+    local heading = ("%s, with %s"):format(title, kind)
+    if watch.obstacle(kind) then
+      busted.pending(("%s: %s"):format(heading, watch.obstacle(kind)))
+    else
+      busted.describe(heading, function()
+        body(kind)
+      end)
+    end
+  end
+end
+
+--- The pids of some processes, sorted.
+function watch.pids(processes)
+  local pids = {}
+  for index, process in ipairs(processes) do
+    pids[index] = type(process) == "number" and process or process.pid
+  end
+  table.sort(pids)
+  return pids
+end
+
+return watch
