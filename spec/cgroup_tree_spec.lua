@@ -40,8 +40,8 @@ watch.for_each_source("a cgroup's tree", function(source)
 
   in_cgroup("follows processes in and out", "in", function(made)
     local child = puppet.start("fork 1 pause end say ready pause")
-    local tree, mixed = watcher:track { cgroup = made.path }, nil
-    mixed = watcher:track { cgroup = made.path, pid = child.pid }
+    local tree = watcher:track { cgroup = made.path }
+    local mixed = watcher:track { cgroup = made.path, pid = child.pid }
     assert.equal(0, tree.processes)
     made:add(child.pid)
     await_size(tree, 1)

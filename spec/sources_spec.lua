@@ -224,20 +224,17 @@ describe("an ordinary user", function()
       return pending("cannot mount a /proc of its own")
     end
     local script = mount .. ' && exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"'
-    local child = rig.run(
-      {
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        script,
-        "sh",
-        (as_nobody()),
-        "eval",
-        "agent.snapshot():get(1)",
-      },
-      { cwd = "/" }
-    )
+    local child = rig.run({
+      "unshare",
+      "--mount",
+      "sh",
+      "-c",
+      script,
+      "sh",
+      (as_nobody()),
+      "eval",
+      "agent.snapshot():get(1)",
+    }, { cwd = "/" })
     assert.equal("nil\n", child.stdout)
     assert.matches("^[^\n]*mounted with hidepid[^\n]*\n$", child.stderr)
   end)

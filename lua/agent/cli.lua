@@ -18,7 +18,7 @@ local COMMANDS = { "run", "check", "eval", "repl", "time", "test", "doctor" }
 ---@class agent.Command
 ---@field summary string
 ---@field declare fun(command: table)?  adds its arguments to the parser
----@field run fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
+---@field run? fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
 ---@field main (fun(argv: string[]): integer)?  instead of those: parses and runs the loop itself
 
 ---@param message string

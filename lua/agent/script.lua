@@ -46,7 +46,7 @@ end
 ---@param folder string?
 ---@return fun(name: string): any
 local function make_require(globals, api, folder)
-  local loaded = { agent = api }
+  local loaded = { agent = api } ---@type table<string, any>
   local function find(name)
     local stem = folder and folder .. "/" .. name:gsub("%.", "/")
     for _, path in ipairs(stem and { stem .. ".lua", stem .. "/init.lua" } or {}) do

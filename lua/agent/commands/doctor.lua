@@ -51,10 +51,10 @@ end
 
 ---@param world agent.World
 local function examine_cgroups(world)
-  local watcher, problem = nil, "this system has none"
-  if world.cgroups then
-    watcher, problem = world.cgroups():watch("unit", { "init.scope" })
+  if not world.cgroups then
+    return report(false, "cgroup trees", "this system has none")
   end
+  local watcher, problem = world.cgroups():watch("unit", { "init.scope" })
   report(watcher, "cgroup trees", "%s", problem or "members and CPU come from the cgroup")
 end
 

@@ -8,6 +8,8 @@ local trace = require("agent.stopwatch.trace")
 
 -- As a shell gives them.
 local CANNOT_RUN, NOT_FOUND = 126, 127
+---@type any
+local NOT_INHERITED = "we"
 
 local function declare(command)
   command
@@ -27,7 +29,7 @@ local function open_files(given)
   local files = {}
   for _, option in ipairs { "json", "trace" } do
     if given[option] then
-      local file, problem = io.open(given[option], "we" --[[@as openmode]])
+      local file, problem = io.open(given[option], NOT_INHERITED)
       if not file then
         return nil, "cannot write " .. problem
       end

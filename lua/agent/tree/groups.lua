@@ -24,13 +24,13 @@ local EXPIRY_SECONDS = 60
 ---@field private tree agent.Tree
 ---@field private by string|function
 ---@field private what string
----@field private other agent.Group
+---@field package other agent.Group
 ---@field private free integer[]  numbers of expired groups
 ---@field private highest integer
 local Groups = {}
 Groups.__index = Groups
 
----@private
+---@package
 ---@param key any
 ---@param number integer
 ---@return agent.Group

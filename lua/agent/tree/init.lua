@@ -54,8 +54,8 @@ local EVENTS = { start = "queue", exit = "queue", group_exit = "queue", change =
 ---@field handlers table<string, agent.Handlers>
 ---@field wind_down fun(finish: fun())?  ends its command
 ---@field private has_left boolean?  the ledger
----@field private ranking agent.Ranking?
----@field private figure_names table<string, true>
+---@field package ranking agent.Ranking?
+---@field package figure_names table<string, true>
 ---@field private changes integer
 local Tree = {}
 Tree.__index = Tree

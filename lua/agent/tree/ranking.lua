@@ -63,7 +63,7 @@ end
 ---@return table figures
 function Ranking:merge(hidden)
   local tree = self.tree
-  local merged, indexes = { exact = tree.view.exact, stale = tree.view.stale }, {}
+  local merged = { exact = tree.view.exact, stale = tree.view.stale } ---@type table<string, any>
   for _, name in ipairs(GAUGES) do
     local total = #hidden == 0 and 0 or nil
     for _, group in ipairs(hidden) do
@@ -74,6 +74,7 @@ function Ranking:merge(hidden)
   end
   merged.up = merged.processes > 0
   if #tree.reducers > 0 then
+    local indexes = {}
     for _, group in ipairs(hidden) do
       local more = tree.groups:indexes_of(group)
       table.move(more, 1, #more, #indexes + 1, indexes)

@@ -120,7 +120,7 @@ end
 ---@return agent.Residence?
 function residence.new(world, name, spec)
   local key, value = next(spec)
-  if not KEYS[key] or next(spec, key) or not world.cgroups then
+  if not key or not KEYS[key] or next(spec, key) or not world.cgroups then
     return nil
   end
   local cgroups = world.cgroups()

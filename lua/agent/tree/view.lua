@@ -99,14 +99,20 @@ function View:close()
   tree:close()
 end
 
---- The names that a reducer's key may not have.
+---@param more string[]
 ---@return table<string, true>
-function view.taken_names()
-  local names = usage.names(FIGURES, OTHER_FIELDS, { "type", "time", "group", "over" })
+local function all_names(more)
+  local names = usage.names(FIGURES, OTHER_FIELDS, more)
   for name in pairs(View) do
     names[name] = true
   end
   return names
+end
+
+--- The names that a reducer's key may not have: those of a tree, and those of its record.
+---@return table<string, true>
+function view.taken_names()
+  return all_names { "type", "time", "group" }
 end
 
 --- The fields that go into a record.
@@ -129,13 +135,8 @@ function view.metatable(tree, reducer_keys)
       if names[name] then
         tree:ensure_baseline()
         return rawget(subject, name)
-      elseif not View[name] then
-        for method in pairs(View) do
-          names[method] = false
-        end
-        errors.unknown("tree field", name, names)
       end
-      return View[name]
+      return View[name] or errors.unknown("tree field", name, all_names(reducer_keys))
     end,
     __tostring = function(subject)
       local key = rawget(subject, "key")

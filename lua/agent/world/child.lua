@@ -48,8 +48,9 @@ function child.start(argv, options, on_exit)
   if options.cwd and not uv.fs_stat(options.cwd) then
     return nil, ("there is no directory %s"):format(options.cwd)
   end
-  local stdio, file, problem = { nil, STDOUT, STDERR }, nil, nil
+  local stdio, file = { nil, STDOUT, STDERR }, nil
   if options.output then
+    local problem
     file, problem = uv.fs_open(options.output --[[@as string]], FILE_FLAGS, FILE_MODE)
     if not file then
       return nil, ("cannot open %s: %s"):format(options.output, reason(problem or ""))
