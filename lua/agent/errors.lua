@@ -19,6 +19,14 @@ local function script_position(thread)
   end
 end
 
+--- Whether a function is the runtime's own, and no script's.
+---@param body function
+---@return boolean
+function errors.is_built_in(body)
+  local info = debug.getinfo(body, "S")
+  return info.what == "C" or info.source:find(BUILT_IN) ~= nil
+end
+
 ---@param a string
 ---@param b string
 ---@return integer edits  a swap of neighbours counts as one
@@ -94,6 +102,17 @@ function errors.unknown(what, name, known)
   errors.misuse("unknown %s %s%s", what, errors.show(name), hint or "")
 end
 
+--- Each coroutine.wrap that an error passes through puts its own position in front.
+---@param message string
+---@return string
+local function without_echo(message)
+  local position, from = message:match("^[^\n]-:%d+: "), 1
+  while position and message:sub(from + #position, from + 2 * #position - 1) == position do
+    from = from + #position
+  end
+  return message:sub(from)
+end
+
 --- What was thrown, as text that starts with a script's file and line where there is one. Call it
 --- as the handler of xpcall, or with the coroutine that failed.
 ---@param thrown any
@@ -106,7 +125,7 @@ function errors.describe(thrown, thread)
   if not position then
     return message
   end
-  message = message:gsub("^<builtin>[^:]*:%d+: ", "")
+  message = without_echo(message):gsub("^<builtin>[^:]*:%d+: ", "")
   return message:find("^[^\n]-:%d+: ") and message or position .. ": " .. message
 end
 

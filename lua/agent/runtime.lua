@@ -1,5 +1,6 @@
 --- One policy, and all that it has declared. Loading declares, and starting acquires.
 local api = require("agent.api")
+local guard = require("agent.guard")
 local meter = require("agent.meter")
 local process = require("agent.process")
 local sampler = require("agent.sampler")
@@ -29,6 +30,7 @@ local GRACE = { tasks = 2, handlers = 10, cleanup = 60, sinks = 5 }
 ---@field settings agent.RuntimeSettings
 ---@field api table  `agent`
 ---@field globals table
+---@field guard agent.Guard
 ---@field sinks agent.Sinks
 ---@field tracker agent.Tracker
 ---@field sampler agent.Sampler
@@ -54,11 +56,13 @@ function Runtime:report(what, message)
 end
 
 ---@private
-function Runtime:after_call(what, ok, ...)
-  if not ok then
-    self:report(what, (...))
+function Runtime:after_call(what, body, first, ok, ...)
+  if ok then
+    return true, ...
   end
-  return ok, ...
+  local message = self.guard:judge(what, (...), body, first)
+  self:report(what, message)
+  return false, message
 end
 
 --- Calls a function that may not wait, and reports its error.
@@ -67,7 +71,8 @@ end
 ---@return boolean ok
 ---@return any ...
 function Runtime:call(what, body, ...)
-  return self:after_call(what, task.call(what, body, ...))
+  local first = ...
+  return self:after_call(what, body, first, task.call(what, self.guard:admit(body, first), ...))
 end
 
 --- As `spawn`. `on_end` gets true and the results, or false and the message.
@@ -76,10 +81,11 @@ end
 ---@param body function
 ---@return agent.Task
 function Runtime:spawn_then(on_end, what, body, ...)
+  local first = ...
   local started, has_ended
-  started = task.start(body, function(ok, ...)
+  started = task.start(self.guard:admit(body, first), function(ok, ...)
     has_ended = true
-    self:after_call(what, ok, ...)
+    self:after_call(what, body, first, ok, ...)
     if on_end then
       on_end(ok, ...)
     end
@@ -176,8 +182,9 @@ function Runtime:load(path)
   if not chunk then
     return nil, problem
   end
+  self.guard:enforce()
   local ok, message = self:evaluate(chunk)
-  return ok or nil, not ok and message or nil
+  return ok or nil, not ok and self.guard:explain(message) or nil
 end
 
 --- Opens the sinks, reads the baseline and starts the timers.
@@ -291,6 +298,7 @@ function runtime.new(world, settings)
     finishers = { handlers = {}, cleanup = {} },
   }, Runtime)
   process.register(world)
+  self.guard = guard.new(self)
   self.sinks = sinks.new(self)
   self.tracker = tracker.new(self)
   self.sampler = sampler.new(self)

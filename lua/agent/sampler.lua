@@ -80,6 +80,7 @@ end
 function Sampler:take()
   local runtime, world = self.runtime, self.runtime.world
   local began = world.monotonic()
+  runtime.guard:begin_turn()
   local sample = {
     time = world.now(),
     time_ns = world.now_ns(),
@@ -104,6 +105,7 @@ function Sampler:take()
     runtime:call("a sample", observer, sample, records)
   end
   self.outbox:empty_into(records, sample.time)
+  runtime.guard:check_memory()
   self:measure_own_cost()
   runtime.sinks:write(records, sample)
   runtime.meter:set("agent_sample_duration_seconds", world.monotonic() - began)

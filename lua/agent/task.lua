@@ -1,5 +1,6 @@
 --- Tasks: coroutines that may wait. Nothing else in the runtime yields.
 local errors = require("agent.errors")
+local guard = require("core.guard")
 
 local task = {}
 
@@ -23,7 +24,8 @@ local hurried
 task.drive = nil
 
 ---@private
-function Task:after_resume(outer, outer_hurried, ok, ...)
+function Task:after_resume(outer, outer_hurried, depth, ok, ...)
+  guard.leave(depth)
   current, hurried = outer, outer_hurried
   if self.ended or self.abandon then
     return
@@ -42,7 +44,7 @@ end
 function Task:resume(...)
   local outer, outer_hurried = current, hurried
   current, hurried, self.abandon = self, nil, nil
-  self:after_resume(outer, outer_hurried, coroutine.resume(self.thread, ...))
+  self:after_resume(outer, outer_hurried, guard.enter(self.thread), coroutine.resume(self.thread, ...))
 end
 
 --- Ends a waiting task where it stands. Its `on_end` is not called.
@@ -121,9 +123,38 @@ function task.wait(begin)
   return unpack(results, 1, results.n)
 end
 
-local function after_hurrying(outer_hurried, ...)
+--- Calls run on spare coroutines, whose stacks outlast an overflow or a refused block and so can tell
+--- where it happened. The handler of xpcall gets no room for that.
+---@type thread[]
+local spares = {}
+local RETURNED = {}
+
+local function invoke(body, ...)
+  return RETURNED, body(...)
+end
+
+local function serve(...)
+  return serve(invoke(coroutine.yield(...)))
+end
+
+---@return thread
+local function take_spare()
+  local thread = table.remove(spares)
+  if not thread then
+    thread = coroutine.create(serve)
+    coroutine.resume(thread)
+  end
+  return thread
+end
+
+local function after_hurrying(thread, outer_hurried, depth, ok, outcome, ...)
+  guard.leave(depth)
   hurried = outer_hurried
-  return ...
+  if outcome ~= RETURNED then
+    return false, errors.describe(ok and "cannot yield here" or outcome, thread)
+  end
+  spares[#spares + 1] = thread
+  return true, ...
 end
 
 --- Calls a script's function that may not wait. Gives true and its results, or false and a message.
@@ -132,9 +163,10 @@ end
 ---@return boolean ok
 ---@return any ...
 function task.call(what, body, ...)
-  local outer_hurried = hurried
+  local thread, outer_hurried = take_spare(), hurried
   hurried = what
-  return after_hurrying(outer_hurried, xpcall(body, errors.describe, ...))
+  local depth = guard.enter(thread)
+  return after_hurrying(thread, outer_hurried, depth, coroutine.resume(thread, body, ...))
 end
 
 return task

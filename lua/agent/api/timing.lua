@@ -4,6 +4,7 @@ local handlers = require("agent.handlers")
 local options = require("agent.options")
 
 local EVENTS = { sample = true, stop = true }
+local SETTINGS = { interval = options.period, labels = options.labels, budgets = options.table }
 
 ---@param runtime agent.Runtime
 ---@param delay number
@@ -31,6 +32,7 @@ local function start_timer(runtime, delay, repeats, body)
         timer.close()
       end
       if runtime.state == "running" then
+        runtime.guard:begin_turn()
         handler:run()
       end
     end)
@@ -55,11 +57,13 @@ end
 return function(agent, runtime)
   agent.now = runtime.world.now
 
-  --- Sets how often to sample, and labels that go on everything.
-  ---@param given { interval: number|string?, labels: table<string, string>? }
+  --- Sets how often to sample, labels that go on everything, and the budgets that stop a runaway.
+  ---@param given { interval: number|string?, labels: table<string, string>?, budgets: agent.Budgets? }
   function agent.configure(given)
-    local checked =
-      options.check("configure", given, { interval = options.period, labels = options.labels })
+    local checked = options.check("configure", given, SETTINGS)
+    if checked.budgets then
+      runtime.guard:configure(checked.budgets)
+    end
     if checked.interval then
       runtime.sampler:set_interval(checked.interval)
     end

@@ -1,5 +1,6 @@
 --- `agent eval`: runs some Lua once, and prints what it returns.
 local json = require("agent.json")
+local guard = require("core.guard")
 local live = require("agent.world.live")
 local runtimes = require("agent.runtime")
 local script = require("agent.script")
@@ -70,6 +71,7 @@ local function run(given, settings)
     return nil, problem
   end
   stopping.on_signals(runtime, INTERRUPTED)
+  guard.interrupt_on_stop()
   runtime:start()
   local evaluation
   local ok, message = task.wait(function(finish)
@@ -81,6 +83,10 @@ local function run(given, settings)
     end, finish)
   end)
   evaluation:cancel()
+  if not ok and message:find(": interrupted$") then
+    runtime:request_stop(INTERRUPTED)
+    ok, message = true, nil
+  end
   runtime.tracker:report_denied_reads()
   runtime:stop()
   return ok and (runtime.exit_status or 0) or nil, message
