@@ -9,10 +9,9 @@ meter.describe("agent_handler_skipped_total", "Calls left out because the handle
 --- What becomes of a call while the handler is still busy with an earlier one.
 ---@alias agent.WhenBusy
 ---| "skip"  the next one will do as well
----| "collapse"  it runs once more, for all that came meanwhile
 ---| "queue"  each has its turn
 
-local BACKLOGS = { skip = 0, collapse = 1, queue = 10000 }
+local BACKLOGS = { skip = 0, queue = 10000 }
 
 ---@class agent.Handler
 ---@field body function?  nil once closed
@@ -79,7 +78,7 @@ function Handlers:run(argument)
       handler.last = handler.last + 1
       handler.waiting[handler.last] = { argument }
       self:work(handler)
-    elseif self.when_busy ~= "collapse" then
+    else
       self.runtime.meter:add("agent_handler_skipped_total", 1, { handler = self.what })
       self.runtime.log:problem(handler, "%s cannot keep up, so some calls are left out", self.what)
     end

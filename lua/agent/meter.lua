@@ -23,7 +23,10 @@ function meter.describe(name, help)
   helps[name] = help
 end
 
----@private
+--- The figure itself, for an owner that sets its value often.
+---@param name string
+---@param kind "gauge"|"counter"
+---@param labels table<string, string>?
 ---@return agent.Figure
 function Meter:figure(name, kind, labels)
   local key, copy = name, nil

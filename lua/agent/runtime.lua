@@ -1,20 +1,25 @@
 --- One policy, and all that it has declared. Loading declares, and starting acquires.
+local alerts = require("agent.alert.all")
 local api = require("agent.api")
 local guard = require("agent.guard")
 local meter = require("agent.meter")
 local process = require("agent.process")
+local queues = require("agent.queue.all")
+local reactions = require("agent.reactions")
 local sampler = require("agent.sampler")
 local script = require("agent.script")
+local series = require("agent.series")
 local sinks = require("agent.sinks")
 local task = require("agent.task")
 local tracker = require("agent.tracker")
+local windows = require("agent.window.all")
 
 local runtime = {}
 
 meter.describe("agent_errors_total", "Errors thrown by a policy's functions or by a sink.")
 
 --- How long a stop waits for each of its stages, in seconds.
-local GRACE = { tasks = 2, handlers = 10, cleanup = 60, sinks = 5 }
+local GRACE = { tasks = 2, handlers = 10, queues = 10, cleanup = 60, sinks = 5 }
 
 ---@class agent.Closable
 ---@field close fun(self: any)
@@ -34,9 +39,15 @@ local GRACE = { tasks = 2, handlers = 10, cleanup = 60, sinks = 5 }
 ---@field sinks agent.Sinks
 ---@field tracker agent.Tracker
 ---@field sampler agent.Sampler
+---@field queues agent.Queues
+---@field changes agent.Queue  see agent.reactions
+---@field windows agent.Windows
+---@field series agent.AllSeries
+---@field alerts agent.Alerts
 ---@field state "loading"|"running"|"stopping"|"closed"
 ---@field exit_status integer?  once it has been asked to stop
 ---@field error_count integer
+---@field on_error fun(what: string, message: string)?
 ---@field on_stop_request fun()?
 ---@field private tasks table<agent.Task, true>  those that are waiting
 ---@field private on_task_end fun()?
@@ -53,6 +64,9 @@ function Runtime:report(what, message)
   self.error_count = self.error_count + 1
   self.meter:add("agent_errors_total", 1, { ["in"] = what })
   self.log:problem(what .. (message:match("^.-:%d+:") or ""), "%s failed: %s", what, message)
+  if self.on_error then
+    self.on_error(what, message)
+  end
 end
 
 ---@private
@@ -106,6 +120,16 @@ end
 ---@return agent.Task
 function Runtime:spawn(what, body, ...)
   return self:spawn_then(nil, what, body, ...)
+end
+
+--- As `spawn`, and waits for its end.
+---@param what string
+---@param body function
+function Runtime:run_to_end(what, body, ...)
+  local arguments = { n = select("#", ...), ... }
+  task.wait(function(finish)
+    self:spawn_then(finish, what, body, unpack(arguments, 1, arguments.n))
+  end)
 end
 
 --- Waits, on the world's clock.
@@ -256,6 +280,7 @@ function Runtime:stop()
     self.state = "stopping"
     self.sampler:stop()
     self:finish("handlers")
+    self.queues:drain(GRACE.queues)
     self:finish("cleanup")
     self:await(self.tasks, GRACE.tasks)
     self.sampler.outbox:flush()
@@ -268,6 +293,7 @@ end
 function Runtime:close()
   self.state = "closed"
   self.sampler:stop()
+  self.queues:close()
   for waiting in pairs(self.tasks) do
     waiting:cancel()
   end
@@ -302,6 +328,9 @@ function runtime.new(world, settings)
   self.sinks = sinks.new(self)
   self.tracker = tracker.new(self)
   self.sampler = sampler.new(self)
+  self.queues = queues.new(self)
+  self.changes = self.queues:open(reactions.QUEUE)
+  self.windows, self.series, self.alerts = windows.new(self), series.new(self), alerts.new(self)
   self.api = api.new(self)
   self.globals = script.globals(self.api, self.settings.folder, self.settings.arguments)
   return self

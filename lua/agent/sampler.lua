@@ -1,4 +1,4 @@
---- Takes the samples: host and trees, then handlers, then observers, then sinks.
+--- Takes the samples: host and trees, then windows and series, handlers, alerts and sinks.
 local handlers = require("agent.handlers")
 local host = require("agent.host")
 local meter = require("agent.meter")
@@ -30,6 +30,7 @@ meter.describe("agent_source_info", "Where processes are read from.")
 ---@field interval number
 ---@field count integer  samples so far
 ---@field host agent.Host?  at the last sample, or the baseline
+---@field is_sampling boolean?  from when the trees have this sample's figures
 ---@field after_sample fun()?
 ---@field private runtime agent.Runtime
 ---@field private observers fun(sample: agent.Sample, records: table[])[]
@@ -70,6 +71,7 @@ end
 ---@private
 function Sampler:measure_own_cost()
   local own, usage = self.runtime.meter, self.runtime.world.own_usage()
+  self.runtime.queues:measure()
   own:add("agent_samples_total")
   own:set("agent_resident_bytes", usage.rss)
   own:reach("agent_cpu_seconds_total", usage.user_time, { mode = "user" })
@@ -90,10 +92,15 @@ function Sampler:take()
   }
   self.last_at, self.count = began, self.count + 1
   runtime.tracker:update(true)
-  if not self.handlers:is_empty() or #self.observers > 0 then
+  self.is_sampling = true
+  runtime.windows:record("tree", sample.trees)
+  local is_seen = not self.handlers:is_empty() or #self.observers > 0
+  if is_seen or #runtime.series.all > 0 or runtime.alerts.watch_sample then
     sample.snapshot = runtime.tracker:share_snapshot()
   end
+  runtime.series:update(sample)
   self.handlers:run(sample)
+  runtime.alerts:evaluate(sample)
 
   local records = runtime.tracker:records(sample.time)
   local host_record = { type = "host", time = sample.time }
@@ -121,6 +128,7 @@ function Sampler:schedule(due)
     local is_late = world.monotonic() - due > self.interval / 2
     self:schedule((is_late and world.monotonic() or due) + self.interval)
     local ok, problem = pcall(self.take, self)
+    self.is_sampling = false
     if not ok then
       self.runtime:report("a sample", tostring(problem))
     end

@@ -21,7 +21,7 @@ meter.describe("agent_denied_reads_total", "Process fields refused for lack of p
 ---@field is_sample boolean
 ---@field time number  on the monotonic clock
 ---@field candidates fun(scope: core.Scope): core.Rows
----@field announce fun(handlers: agent.Handlers, argument: any)  for when the update is over
+---@field announce fun(handlers: agent.Handlers|agent.Reactions, argument: any)  for when the update is over
 
 ---@class agent.Tracker
 ---@field views table<string, agent.TreeView>  `agent.trees`
@@ -33,7 +33,7 @@ meter.describe("agent_denied_reads_total", "Process fields refused for lack of p
 ---@field private is_shared boolean?  a script may hold the last scan
 ---@field private is_updating boolean?
 ---@field private closed_books core.Books[]
----@field private events { [1]: agent.Handlers, [2]: any }[]
+---@field private events { [1]: agent.Handlers|agent.Reactions, [2]: any }[]
 ---@field private is_announcing boolean?
 ---@field private has_warned boolean?
 ---@field private stop_following fun()?

@@ -52,15 +52,21 @@ return function(agent, runtime)
   function agent.http(given)
     local request = request_from(given)
     if world.rehearse then
-      world.rehearse {
+      local staged = world.rehearse {
         kind = "http",
         text = ("send a %s to %s"):format(request.method, request.url.origin),
         method = request.method,
         url = request.url.text,
         headers = request.headers[2] or {},
         body = request.body,
+      } or {}
+      local status = staged.status or staged.ok == false and 500 or 200
+      return {
+        ok = status < 300,
+        status = status,
+        headers = staged.headers or {},
+        body = staged.body or "",
       }
-      return { ok = true, status = 200, headers = {}, body = "" }
     end
     local reply = http.perform(world, request)
     if reply.problem then

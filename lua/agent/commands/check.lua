@@ -54,6 +54,9 @@ local function describe(runtime, actions)
   for _, tree in ipairs(runtime.tracker.trees) do
     describe_tree(tree.view)
   end
+  for _, alert in ipairs(runtime.alerts.all) do
+    say("alert %s: %s", alert.name, alert:describe())
+  end
   for _, line in ipairs(runtime.sinks:describe()) do
     say("sink %s", line)
   end

@@ -178,6 +178,9 @@ end
 ---@return true?
 ---@return string? problem
 function Sinks:start(previous)
+  if self.runtime.world.capture then
+    return true
+  end
   local predecessors = predecessors_of(self.declared, previous and previous.declared or {})
   for _, entry in ipairs(self.declared) do
     local ok, problem = open(entry, predecessors[entry] ~= nil)
@@ -216,7 +219,10 @@ end
 ---@param records table[]
 ---@param sample table?  nil between samples
 function Sinks:write(records, sample)
-  local with_own = nil
+  local with_own, capture = nil, self.runtime.world.capture
+  if capture then
+    capture(records)
+  end
   for _, entry in ipairs(self.declared) do
     if entry.is_open and (sample or not entry.kind.metrics_only) then
       local given = records

@@ -5,6 +5,7 @@ local groups = require("agent.tree.groups")
 local handlers = require("agent.handlers")
 local options = require("agent.options")
 local ranking = require("agent.tree.ranking")
+local reactions = require("agent.reactions")
 local reducers = require("agent.reducers")
 local usage = require("agent.usage")
 local view = require("agent.tree.view")
@@ -36,10 +37,9 @@ tree.OPTIONS = {
   end,
 }
 
----@type table<string, agent.WhenBusy>
-local EVENTS = { start = "queue", exit = "queue", group_exit = "queue", change = "collapse" }
+local EVENTS = { start = true, exit = true, group_exit = true, change = true }
 
----@class agent.Tree
+---@class agent.Tree: agent.Watchable
 ---@field runtime agent.Runtime
 ---@field name string
 ---@field options agent.TreeOptions
@@ -51,11 +51,11 @@ local EVENTS = { start = "queue", exit = "queue", group_exit = "queue", change =
 ---@field is_closed boolean?
 ---@field groups agent.Groups?
 ---@field reducers agent.Reducer[]
----@field handlers table<string, agent.Handlers>
+---@field handlers table<string, agent.Handlers|agent.Reactions>
 ---@field wind_down fun(finish: fun())?  ends its command
 ---@field private has_left boolean?  the ledger
 ---@field package ranking agent.Ranking?
----@field package figure_names table<string, true>
+---@field figure_names table<string, true>
 ---@field private changes integer
 local Tree = {}
 Tree.__index = Tree
@@ -246,6 +246,7 @@ function Tree:close()
   end
   local tracker = self.runtime.tracker
   self.is_closed, tracker.views[self.name] = true, nil
+  self.runtime.windows:forget(self)
   for _, listening in pairs(self.handlers) do
     listening:close()
   end
@@ -282,6 +283,7 @@ function tree.new(runtime, name, membership, given)
   runtime.tracker:check_is_free(name)
   local compiled, keys = reducers.compile(given.aggregate or {}, view.taken_names(), true)
   local self = setmetatable({
+    kind = "tree",
     runtime = runtime,
     name = name,
     options = given,
@@ -293,9 +295,10 @@ function tree.new(runtime, name, membership, given)
     is_new = true,
   }, Tree)
   check_ranking(given, self.figure_names)
-  for event, when_busy in pairs(EVENTS) do
+  for event in pairs(EVENTS) do
     local what = ('the %s handler of tree "%s"'):format(event, name)
-    self.handlers[event] = handlers.new(runtime, what, when_busy)
+    self.handlers[event] = event == "change" and reactions.new(runtime, what, "normal")
+      or handlers.new(runtime, what, "queue")
   end
   self.metatable = view.metatable(self, keys)
   self.groups = given.by and groups.new(self, given.by)

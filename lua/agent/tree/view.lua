@@ -3,6 +3,7 @@ local errors = require("agent.errors")
 local list = require("agent.list")
 local signals = require("agent.world.signals")
 local usage = require("agent.usage")
+local window = require("agent.window")
 
 local view = {}
 
@@ -88,6 +89,13 @@ function View:on(event, handler)
     errors.misuse("a group has no events of its own; listen to its tree")
   end
   return tree:on(event, handler)
+end
+
+--- A window on its last `span` seconds. The history starts at the first such call.
+---@param span number|string
+---@return agent.Window
+function View:over(span)
+  return window.new(check(self), self, span)
 end
 
 --- Stops tracking the tree, and frees its name.

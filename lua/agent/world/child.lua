@@ -35,7 +35,7 @@ end
 
 ---@param message string  libuv's, such as "ENOENT: no such file or directory: /x"
 ---@return string
-local function reason(message)
+function child.reason(message)
   return message:match("^%w+: ([^:]*)") or message
 end
 
@@ -53,7 +53,7 @@ function child.start(argv, options, on_exit)
     local problem
     file, problem = uv.fs_open(options.output --[[@as string]], FILE_FLAGS, FILE_MODE)
     if not file then
-      return nil, ("cannot open %s: %s"):format(options.output, reason(problem or ""))
+      return nil, ("cannot open %s: %s"):format(options.output, child.reason(problem or ""))
     end
   end
   if options.output ~= nil then
@@ -75,7 +75,7 @@ function child.start(argv, options, on_exit)
     uv.fs_close(file)
   end
   if not handle then
-    return nil, reason(result --[[@as string]])
+    return nil, child.reason(result --[[@as string]])
   end
   return result --[[@as integer]]
 end

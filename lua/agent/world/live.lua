@@ -9,6 +9,7 @@ local live = {}
 ---@class agent.Action
 ---@field kind string  such as "exec" or "signal"
 ---@field text string  such as "send TERM to nginx[100]"
+---@field [string] any  its particulars
 
 ---@class agent.World
 ---@field log agent.Log
@@ -17,7 +18,7 @@ local live = {}
 ---@field sysfs string
 ---@field host agent.HostReader
 ---@field cgroups (fun(): agent.Cgroups)?
----@field rehearse fun(action: agent.Action)?  where set, an action calls it and does nothing else
+---@field rehearse (fun(action: agent.Action): table?)?  where set, an action calls it and does nothing else
 ---@field now fun(): number  seconds since 1970
 ---@field now_ns fun(): string
 ---@field monotonic fun(): number
@@ -27,6 +28,8 @@ local live = {}
 ---@field realpath fun(path: string): string?
 ---@field own_usage fun(): { user_time: number, system_time: number, rss: number? }
 ---@field spawn fun(argv: string[], options: agent.ChildOptions, on_exit: fun(status: integer)): integer?, string?
+---@field exec fun(argv: string[], options: agent.ExecOptions, on_end: function): fun()?
+---@field capture fun(records: table[])?  where set, it gets the records and no sink opens
 ---@field open_output fun(path: string?): agent.Output?, string?
 ---@field serve fun(address: agent.Address): core.Server?, agent.Address|string
 ---@field http fun(request: core.Request, header_lines: string[], on_reply: fun(reply: core.Reply)): fun()?
@@ -138,6 +141,7 @@ function live.open(settings)
     realpath = uv.fs_realpath,
     own_usage = own_usage,
     spawn = on_demand("agent.world.child", "start"),
+    exec = on_demand("agent.world.exec", "start"),
     open_output = on_demand("agent.world.output", "open"),
     serve = on_demand("agent.world.server", "open"),
     http = on_demand("agent.world.http", "request"),

@@ -1,0 +1,211 @@
+--- An alert's `on_fire` and `on_resolve`, with `retry` and `limit`. Each subject is a key in a work
+--- queue, so its actions never overlap, and one that had to wait goes by the state that it finds.
+local human = require("agent.human")
+local meter = require("agent.meter")
+
+local actions = {}
+
+--- For each alert, so that one whose actions hang holds up no other.
+local WORKERS = 8
+--- A timer that is this much early must not put a change off by a whole sample.
+local JITTER = 0.005
+
+meter.describe("agent_alert_actions_total", "Calls of the alert's on_fire.")
+meter.describe("agent_alert_limit_spent", "Whether the alert's limit is holding on_fire back.")
+
+---@class agent.AlertActions
+---@field private alert agent.Alert
+---@field private queue agent.Queue?  nil for an alert that has no actions
+---@field private due agent.Instance[]  in this sample
+---@field private busy table<any, true>  keys whose action is under way
+---@field private spent agent.Figure?
+local Actions = {}
+Actions.__index = Actions
+
+--- Whether two samples are `seconds` apart.
+---@param since number
+---@param now number
+---@param seconds number|false|nil
+---@return boolean
+function actions.has_lasted(since, now, seconds)
+  return not seconds or now - since >= seconds - JITTER
+end
+
+---@private
+---@param instance agent.Instance
+---@param now number
+---@return boolean
+function Actions:is_due(instance, now)
+  local given = self.alert.options
+  if not given.on_fire or instance.state ~= "firing" then
+    return false
+  end
+  return instance.attempts == 0
+    or given.retry ~= nil
+      and not instance.false_at
+      and actions.has_lasted(instance.acted_at, now, given.retry)
+end
+
+--- How many more calls of `on_fire` the limit allows now.
+---@private
+---@return number
+function Actions:allowance()
+  local limit, runs = self.alert.options.limit, self.alert.memory.runs
+  local now = self.alert.runtime.world.monotonic()
+  while runs[1] and (not limit or now - runs[1] >= limit.period) do
+    table.remove(runs, 1)
+  end
+  return limit and limit.count - #runs or math.huge
+end
+
+---@private
+---@param is_spent boolean
+function Actions:show_limit(is_spent)
+  local alert, gauge = self.alert, self.spent
+  if gauge and is_spent and gauge.value == 0 then
+    local limit, runs = alert.options.limit, alert.memory.runs
+    local free_at = runs[#runs - limit.count + 1] + limit.period
+    alert.runtime.log:warn(
+      'alert "%s" has spent its limit of %d in %s, so on_fire is held back for %s',
+      alert.name,
+      limit.count,
+      human.duration(limit.period),
+      human.duration(free_at - alert.runtime.world.monotonic())
+    )
+  end
+  if gauge then
+    gauge.value = is_spent and 1 or 0
+  end
+end
+
+--- An action that throws is not run again but by `retry`: it may have done half its work.
+---@private
+---@param name "on_fire"|"on_resolve"
+---@param instance agent.Instance
+function Actions:perform(name, instance)
+  local alert, key = self.alert, instance.key
+  local status = alert:status(instance)
+  status.attempt, self.busy[key] = instance.attempts, true
+  -- A group that vanished during a reload has left only its key.
+  local subject = alert.subjects[key] or { key = key }
+  alert.runtime:run_to_end(
+    ('%s of alert "%s"'):format(name, alert.name),
+    alert.options[name],
+    subject,
+    status
+  )
+  self.busy[key] = nil
+end
+
+---@package
+---@param key any
+function Actions:work(key)
+  local alert, runtime = self.alert, self.alert.runtime
+  local instance = alert.memory.instances[key]
+  if not instance or alert.is_closed then
+    return
+  elseif instance.state ~= "firing" then
+    local is_owed = instance.owes_resolve and alert.options.on_resolve
+    instance.owes_resolve = nil
+    if is_owed then
+      self:perform("on_resolve", instance)
+    end
+    alert:forget_if_done(instance)
+    return
+  end
+  instance.owes_resolve = true
+  if self:is_due(instance, runtime.sampler.last_at) and self:allowance() > 0 then
+    instance.attempts, instance.acted_at = instance.attempts + 1, runtime.sampler.last_at
+    table.insert(alert.memory.runs, runtime.world.monotonic())
+    runtime.meter:add("agent_alert_actions_total", 1, { alert = alert.name })
+    self:perform("on_fire", instance)
+  end
+end
+
+--- For an instance that fires, and whose condition is true in this sample.
+---@param instance agent.Instance
+---@param now number
+function Actions:consider(instance, now)
+  if self:is_due(instance, now) and not self.busy[instance.key] then
+    table.insert(self.due, instance)
+  end
+end
+
+--- For an instance whose state has changed.
+---@param instance agent.Instance
+function Actions:follow(instance)
+  if not self.queue or self.alert.is_closed then
+    instance.owes_resolve = nil
+  elseif instance.state == "firing" or instance.owes_resolve then
+    self.queue:add(instance.key)
+  end
+end
+
+--- Under a limit, whoever has waited longest goes first.
+---@param a agent.Instance
+---@param b agent.Instance
+---@return boolean
+local function by_wait(a, b)
+  local a_since, b_since = a.acted_at or a.true_at, b.acted_at or b.true_at
+  if a_since ~= b_since then
+    return a_since < b_since
+  elseif a.attempts ~= b.attempts then
+    return a.attempts < b.attempts
+  end
+  return (a.group or "") < (b.group or "")
+end
+
+--- Queues what was found due in this sample.
+function Actions:dispatch()
+  local due = self.due
+  local allowance = #due > 0 and self:allowance() or 0
+  self:show_limit(#due > 0 and allowance <= 0)
+  if #due > 0 then
+    self.due = {}
+    if allowance > 0 then
+      table.sort(due, by_wait)
+    end
+    for index = 1, math.min(#due, allowance) do
+      self.queue:add(due[index].key)
+    end
+  end
+end
+
+function Actions:close()
+  if self.queue then
+    self.queue:close()
+  end
+  if self.spent then
+    self.spent.value, self.spent = nil, nil
+  end
+end
+
+---@param alert agent.Alert
+---@return agent.AlertActions
+function actions.new(alert)
+  local self = setmetatable({ alert = alert, due = {}, busy = {} }, Actions)
+  local runtime, given, labels = alert.runtime, alert.options, { alert = alert.name }
+  if given.on_fire or given.on_resolve then
+    local what = ('an action of alert "%s"'):format(alert.name)
+    self.queue = runtime.queues:open {
+      name = "agent:alerts",
+      workers = WORKERS,
+      what = function()
+        return what
+      end,
+      run = function(key)
+        self:work(key)
+      end,
+    }
+  end
+  if given.on_fire then
+    runtime.meter:add("agent_alert_actions_total", 0, labels)
+  end
+  if given.limit then
+    self.spent = runtime.meter:figure("agent_alert_limit_spent", "gauge", labels)
+    self.spent.value = 0
+  end
+  return self
+end
+
+return actions

@@ -1,0 +1,99 @@
+--- All the alerts of one runtime.
+local alert = require("agent.alert")
+local errors = require("agent.errors")
+
+local all = {}
+
+---@class agent.Alerts
+---@field all agent.Alert[]  in order of declaration; replaced, never changed
+---@field by_name table<string, agent.Alert>
+---@field watch_sample boolean?  one of them has the sample as its subject
+---@field private runtime agent.Runtime
+local Alerts = {}
+Alerts.__index = Alerts
+
+--- With a slip in `watch`, `not subject.up` would be true of the sample for ever.
+local GUARD = {
+  __index = function(sample, name)
+    if name ~= "snapshot" then
+      errors.unknown('field of the sample (the alert has no "watch")', name, sample)
+    end
+  end,
+}
+
+---@param name string
+---@param given table  agent.AlertOptions, checked
+---@return agent.Alert
+function Alerts:declare(name, given)
+  if self.by_name[name] then
+    errors.misuse('there is already an alert named "%s"', name)
+  end
+  local declared = alert.new(self.runtime, name, given)
+  self.all = table.move(self.all, 1, #self.all, 1, {})
+  self.by_name[name], self.all[#self.all + 1] = declared, declared
+  self.watch_sample = self.watch_sample or not given.watch
+  self.runtime.sampler:demand()
+  return declared
+end
+
+---@param closing agent.Alert
+function Alerts:remove(closing)
+  if not closing.is_closed then
+    local rest = {}
+    for _, other in ipairs(self.all) do
+      rest[#rest + 1] = other ~= closing and other or nil
+    end
+    self.all, self.by_name[closing.name] = rest, nil
+    closing:close()
+  end
+end
+
+---@param sample agent.Sample
+function Alerts:evaluate(sample)
+  local subject, now = sample, self.runtime.sampler.last_at
+  if self.watch_sample then
+    subject = setmetatable({}, GUARD)
+    for name, value in pairs(sample) do
+      subject[name] = value
+    end
+  end
+  for _, each in ipairs(self.all) do
+    if not each.is_closed then
+      each:evaluate(subject, now)
+    end
+  end
+end
+
+---@return agent.AlertStatus[]
+function Alerts:statuses()
+  local statuses = {}
+  for _, each in ipairs(self.all) do
+    local active = each:active()
+    for index = 1, math.max(#active, 1) do
+      statuses[#statuses + 1] = each:status(active[index])
+    end
+  end
+  return statuses
+end
+
+--- Takes over states and limits, by name, from the runtime that this one replaces. What fires in an
+--- alert that is no longer declared is resolved. Call it before the first sample.
+---@param old agent.Alerts
+function Alerts:adopt(old)
+  for _, former in ipairs(old.all) do
+    local heir = self.by_name[former.name] or alert.new(self.runtime, former.name, {})
+    heir:adopt(former.memory)
+    former.memory = { instances = {}, runs = {} }
+    if not self.by_name[former.name] then
+      heir:close()
+    end
+  end
+end
+
+---@param runtime agent.Runtime
+---@return agent.Alerts
+function all.new(runtime)
+  return setmetatable({ runtime = runtime, all = {}, by_name = {} }, Alerts)
+end
+
+return all

@@ -1,0 +1,351 @@
+--- One alert: a condition, and the state that it has put each of its subjects in.
+local actions = require("agent.alert.actions")
+local errors = require("agent.errors")
+local human = require("agent.human")
+local meter = require("agent.meter")
+
+local alert = {}
+
+--- The key of a subject that is no group.
+local WHOLE = "\0"
+local NOTHING = {}
+
+meter.describe("agent_alert_firing", "Whether the alert fires; with groups, for how many.")
+
+---@class agent.AlertOptions
+---@field watch agent.TreeView|agent.SeriesView|nil  without it the subject is the sample
+---@field when fun(subject: any): any
+---@field hold number|string?  true this long before it fires
+---@field resolve_after number|string?  false this long before it resolves
+---@field labels table<string, string>?
+---@field summary string|(fun(subject: any): string)|nil
+---@field on_fire fun(subject: any, alert: agent.AlertStatus)?
+---@field on_resolve fun(subject: any, alert: agent.AlertStatus)?
+---@field retry number|string?  runs `on_fire` again this often
+---@field limit { [1]: integer, [2]: number|string }?  on `on_fire`, across all groups
+
+---@class agent.AlertStatus
+---@field name string
+---@field state "inactive"|"pending"|"firing"|"resolved"
+---@field group string?
+---@field labels table<string, string>
+---@field summary string?  as it was when it fired
+---@field since number?  when the condition became true, in seconds since 1970
+---@field attempt integer?  for an action: how often `on_fire` has been called since it fired
+
+--- One subject that is not inactive, or whose `on_resolve` is still to run. Plain data.
+---@class agent.Instance
+---@field key any
+---@field group string?
+---@field state "pending"|"firing"|"resolved"
+---@field since number
+---@field true_at number  the same, on the monotonic clock, as are the other times
+---@field false_at number?  while it fires, but the condition is false
+---@field labels table<string, string>?
+---@field summary string?
+---@field attempts integer
+---@field acted_at number?
+---@field owes_resolve boolean?  its actions have seen it fire
+
+--- What outlasts a reload. Plain data.
+---@class agent.AlertMemory
+---@field instances table<any, agent.Instance>
+---@field runs number[]  when `on_fire` was called, within the limit's period
+
+---@class agent.Alert
+---@field runtime agent.Runtime
+---@field name string
+---@field options table  agent.AlertOptions, checked
+---@field watched agent.Watchable?
+---@field memory agent.AlertMemory
+---@field subjects table<any, table>  of the instances, as last seen
+---@field is_closed boolean?
+---@field actions agent.AlertActions
+---@field private what string
+---@field private gauge agent.Figure
+---@field private changed agent.Instance[]  in this sample
+local Alert = {}
+Alert.__index = Alert
+
+--- Such as 'alert "leak" for 4242'.
+---@param instance agent.Instance
+---@return string
+function Alert:title(instance)
+  return ('alert "%s"%s'):format(self.name, instance.group and " for " .. instance.group or "")
+end
+
+---@private
+---@param group string?
+---@return table<string, string>
+function Alert:labels(group)
+  local watched, labels = self.watched, {}
+  for _, more in ipairs { watched and rawget(watched.view, "labels") or NOTHING, self.options.labels } do
+    for name, value in pairs(more) do
+      labels[name] = value
+    end
+  end
+  if watched then
+    labels[watched.kind], labels.group = watched.name, group or labels.group
+  end
+  return labels
+end
+
+--- A copy, which a script may keep or change.
+---@param instance agent.Instance?
+---@return agent.AlertStatus
+function Alert:status(instance)
+  if not instance then
+    return { name = self.name, state = "inactive", labels = self:labels() }
+  end
+  local labels = {}
+  for name, value in pairs(instance.labels or self:labels(instance.group)) do
+    labels[name] = value
+  end
+  return {
+    name = self.name,
+    state = instance.state,
+    group = instance.group,
+    labels = labels,
+    summary = instance.summary,
+    since = instance.since,
+  }
+end
+
+local function call_for_text(summary, subject)
+  local result = summary(subject)
+  if result ~= nil and type(result) ~= "string" and type(result) ~= "number" then
+    errors.misuse("it must give text, not %s", errors.show(result))
+  end
+  return result and tostring(result)
+end
+
+--- A mistake in the summary does not cost the alert.
+---@private
+---@param subject table
+---@return string?
+function Alert:summarize(subject)
+  local summary = self.options.summary
+  if type(summary) ~= "function" then
+    return summary
+  end
+  local what = ('the summary of alert "%s"'):format(self.name)
+  local ok, result = self.runtime:call(what, call_for_text, summary, subject)
+  return ok and result or nil
+end
+
+--- Tells the log and the sinks of an instance's new state.
+---@private
+---@param instance agent.Instance
+function Alert:announce(instance)
+  local runtime, title = self.runtime, self:title(instance)
+  if instance.state == "pending" then
+    runtime.log:info("%s is pending", title)
+    return
+  elseif not instance.labels then
+    runtime.log:info("%s is no longer pending", title)
+    return
+  elseif instance.state == "firing" then
+    runtime.log:warn("%s is firing%s", title, instance.summary and ": " .. instance.summary or "")
+  else
+    local lasted = human.duration(runtime.world.monotonic() - instance.true_at)
+    runtime.log:info("%s is resolved, after %s", title, lasted)
+  end
+  self.gauge.value = self.gauge.value + (instance.state == "firing" and 1 or -1)
+  local record = self:status(instance) --[[@as table]]
+  record.type, record.time = "alert", runtime.world.now()
+  runtime.sampler.outbox:add(record)
+end
+
+--- Drops a resolved instance, unless an action still needs it.
+---@param instance agent.Instance
+function Alert:forget_if_done(instance)
+  local instances, key = self.memory.instances, instance.key
+  if instances[key] == instance and instance.state == "resolved" and not instance.owes_resolve then
+    instances[key], self.subjects[key] = nil, nil
+  end
+end
+
+---@private
+---@param instance agent.Instance
+function Alert:resolve(instance)
+  instance.state = "resolved"
+  table.insert(self.changed, instance)
+end
+
+---@private
+---@param key any
+---@param subject table
+---@param sample agent.Sample
+---@param now number
+function Alert:holds_for(key, subject, sample, now)
+  local instance = self.memory.instances[key]
+  local before = instance and instance.state
+  if not instance or before == "resolved" then
+    instance = {
+      key = key,
+      group = key ~= WHOLE and tostring(key) or nil,
+      state = "pending",
+      since = sample.time,
+      true_at = now,
+      attempts = 0,
+      owes_resolve = instance and instance.owes_resolve,
+    }
+    self.memory.instances[key] = instance
+  end
+  instance.false_at, self.subjects[key] = nil, subject
+  if
+    instance.state == "pending" and actions.has_lasted(instance.true_at, now, self.options.hold)
+  then
+    instance.state, instance.labels = "firing", self:labels(instance.group)
+    instance.summary = self:summarize(subject)
+  end
+  if instance.state ~= before then
+    table.insert(self.changed, instance)
+  end
+  if instance.state == "firing" then
+    self.actions:consider(instance, now)
+  end
+end
+
+---@private
+---@param key any
+---@param subject table
+---@param sample agent.Sample
+---@param now number
+function Alert:judge(key, subject, sample, now)
+  local ok, is_true = self.runtime:call(self.what, self.options.when, subject)
+  local instance = self.memory.instances[key]
+  if not ok or self.is_closed then
+    return
+  elseif is_true then
+    self:holds_for(key, subject, sample, now)
+  elseif instance and instance.state ~= "resolved" then
+    instance.false_at, self.subjects[key] = instance.false_at or now, subject
+    local wait = instance.state == "firing" and self.options.resolve_after
+    if actions.has_lasted(instance.false_at, now, wait) then
+      self:resolve(instance)
+    end
+  end
+end
+
+---@param a agent.Instance
+---@param b agent.Instance
+---@return boolean
+function alert.in_order(a, b)
+  return (a.group or "") < (b.group or "")
+end
+
+---@private
+function Alert:announce_changes()
+  local changed = self.changed
+  if #changed > 0 then
+    self.changed = {}
+    table.sort(changed, alert.in_order)
+    for _, instance in ipairs(changed) do
+      self:announce(instance)
+      self.actions:follow(instance)
+      self:forget_if_done(instance)
+    end
+  end
+end
+
+---@param sample agent.Sample
+---@param now number  its time on the monotonic clock
+function Alert:evaluate(sample, now)
+  local watched = self.watched
+  local whole = watched and watched.view or sample
+  local groups = watched and (watched.is_closed and NOTHING or rawget(whole, "groups"))
+  if
+    watched
+    and not watched.is_closed
+    and (watched.is_new or watched.kind == "series" and whole.stale)
+  then
+    return
+  elseif groups then
+    for key, group in pairs(groups) do
+      self:judge(key, group, sample, now)
+    end
+  else
+    self:judge(WHOLE, whole, sample, now)
+  end
+  for key, instance in pairs(self.memory.instances) do
+    local is_present = groups and groups[key] or not groups and key == WHOLE
+    if not is_present and instance.state ~= "resolved" then
+      self:resolve(instance)
+    end
+  end
+  self.actions:dispatch()
+  self:announce_changes()
+end
+
+--- Those that are pending or firing, in order.
+---@return agent.Instance[]
+function Alert:active()
+  local active = {}
+  for _, instance in pairs(self.memory.instances) do
+    active[#active + 1] = instance.state ~= "resolved" and instance or nil
+  end
+  table.sort(active, alert.in_order)
+  return active
+end
+
+--- Carries on from where an alert of this name was.
+---@param memory agent.AlertMemory
+function Alert:adopt(memory)
+  self.memory, self.gauge.value = memory, 0
+  for _, instance in pairs(memory.instances) do
+    self.gauge.value = self.gauge.value + (instance.state == "firing" and 1 or 0)
+    if instance.state == "resolved" then
+      self.actions:follow(instance)
+    end
+  end
+end
+
+--- What fires is resolved for the sinks, which would otherwise wait for ever. No action runs.
+function Alert:close()
+  self.is_closed = true
+  self.actions:close()
+  self:announce_changes()
+  for _, instance in ipairs(self:active()) do
+    self:resolve(instance)
+  end
+  self:announce_changes()
+  self.gauge.value = nil
+end
+
+--- For `agent check`, such as "watches tree web, fires after 30s, acts".
+---@return string
+function Alert:describe()
+  local given, watched = self.options, self.watched
+  local subject = watched and watched.kind .. " " .. watched.name or "the sample"
+  local has_groups = watched and rawget(watched.view, "groups")
+  local parts = { "watches " .. (has_groups and "each group of " or "") .. subject }
+  parts[#parts + 1] = given.hold and "fires after " .. human.duration(given.hold)
+  parts[#parts + 1] = (given.on_fire or given.on_resolve) and "acts"
+  parts[#parts + 1] = given.retry and "again every " .. human.duration(given.retry)
+  parts[#parts + 1] = given.limit
+    and ("at most %d in %s"):format(given.limit.count, human.duration(given.limit.period))
+  return table.concat(parts, ", ")
+end
+
+---@param runtime agent.Runtime
+---@param name string
+---@param given table  agent.AlertOptions, checked
+---@return agent.Alert
+function alert.new(runtime, name, given)
+  local self = setmetatable({
+    runtime = runtime,
+    name = name,
+    options = given,
+    watched = given.watch,
+    what = ('the condition of alert "%s"'):format(name),
+    memory = { instances = {}, runs = {} },
+    subjects = {},
+    changed = {},
+    gauge = runtime.meter:figure("agent_alert_firing", "gauge", { alert = name }),
+  }, Alert)
+  self.gauge.value, self.actions = 0, actions.new(self)
+  return self
+end
+
+return alert

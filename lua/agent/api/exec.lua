@@ -1,0 +1,75 @@
+--- `agent.exec`.
+local options = require("agent.options")
+local task = require("agent.task")
+
+local DEFAULT_TIMEOUT = 30
+local DEFAULT_MAX_OUTPUT = 2 ^ 20
+
+local OPTIONS = {
+  timeout = options.period,
+  cwd = options.name,
+  env = options.environment,
+  input = options.text,
+  max_output = options.size,
+}
+
+--- For people: it shows where each word ends.
+---@param argv string[]
+---@return string
+local function spelled(argv)
+  local words = {}
+  for index, word in ipairs(argv) do
+    words[index] = word:find("^[%w_@%%+=:,./-]+$") and word
+      or "'" .. word:gsub("'", [['\'']]) .. "'"
+  end
+  return table.concat(words, " ")
+end
+
+---@type agent.ApiPart
+return function(agent, runtime)
+  local world = runtime.world
+
+  --- Runs a program, with no shell, and waits for it: `agent.exec { "prog", "arg", timeout = "5s" }`.
+  --- The other options are `cwd`, `env`, `input` and `max_output`. Gives nil if it cannot start.
+  ---@param given table
+  ---@return agent.ExecResult?
+  ---@return string? problem  also after a timeout
+  function agent.exec(given)
+    local argv, named = options.argument("the command", given, options.command), {}
+    for key, value in pairs(given) do
+      if not argv[key] then
+        named[key] = value
+      end
+    end
+    local checked = options.check("exec", named, OPTIONS)
+    checked.timeout = checked.timeout or DEFAULT_TIMEOUT
+    checked.max_output = checked.max_output or DEFAULT_MAX_OUTPUT
+
+    local result, problem = task.wait(function(finish)
+      if not world.rehearse then
+        return world.exec(argv, checked, finish)
+      end
+      checked.kind, checked.text, checked.argv = "exec", "run " .. spelled(argv), argv
+      local reply = world.rehearse(checked) or {}
+      local status = reply.status or reply.ok == false and 1 or 0
+      finish {
+        ok = status == 0,
+        status = status,
+        stdout = reply.stdout or "",
+        stderr = reply.stderr or "",
+      }
+    end)
+    if not result then
+      problem = ("cannot run %s: %s"):format(argv[1], problem)
+    elseif result.timed_out then
+      problem = ("%s took over %gs, and was killed"):format(argv[1], checked.timeout)
+    end
+    -- Few actions look at the result, and a restart that never ran must not pass in silence.
+    if problem then
+      runtime.log:problem("exec " .. argv[1], problem)
+      return result, problem
+    end
+    runtime.log:recovered("exec " .. argv[1])
+    return result
+  end
+end

@@ -1,0 +1,14 @@
+--- `agent.simulate`.
+local options = require("agent.options")
+
+---@type agent.ApiPart
+return function(agent)
+  --- Runs a policy on a made-up host and clock, for a test. Its actions are recorded, not done.
+  ---@param path string
+  ---@param given agent.SimulationOptions?
+  ---@return agent.Simulation
+  function agent.simulate(path, given)
+    options.argument("the policy's path", path, options.name)
+    return require("agent.simulation").new(path, given)
+  end
+end

@@ -1,0 +1,81 @@
+--- All the queues of one runtime.
+local queue = require("agent.queue")
+local task = require("agent.task")
+
+local all = {}
+
+---@class agent.Queues
+---@field private runtime agent.Runtime
+---@field private queues table<agent.Queue, agent.Figure>  with its gauge, which namesakes share
+---@field private gauges table<agent.Figure, true>
+---@field private is_closed boolean?
+local Queues = {}
+Queues.__index = Queues
+
+---@param settings agent.QueueSettings
+---@return agent.Queue
+function Queues:open(settings)
+  local opened = queue.new(self.runtime, settings)
+  local gauge = self.runtime.meter:figure("agent_queue_depth", "gauge", { queue = settings.name })
+  self.queues[opened], self.gauges[gauge] = gauge, true
+  if self.is_closed then
+    opened:close()
+  end
+  return opened
+end
+
+--- Brings the gauges up to date, and forgets the queues that are closed and done.
+function Queues:measure()
+  for gauge in pairs(self.gauges) do
+    gauge.value = nil
+  end
+  for each, gauge in pairs(self.queues) do
+    if each.is_closed and each:is_idle() then
+      self.queues[each] = nil
+    else
+      gauge.value = (gauge.value or 0) + each.depth
+    end
+  end
+end
+
+--- Closes them all, and waits until what they hold has run, or `seconds` have passed.
+---@param seconds number
+function Queues:drain(seconds)
+  local world, closed = self.runtime.world, {}
+  local deadline = world.monotonic() + seconds
+  self.is_closed = true
+  for each in pairs(self.queues) do
+    each:close()
+    closed[#closed + 1] = each
+  end
+  for _, each in ipairs(closed) do
+    if not each:is_idle() then
+      local cancel
+      task.wait(function(finish)
+        each.on_idle, cancel = finish, world.timer(deadline - world.monotonic(), finish)
+        return cancel
+      end)
+      cancel()
+    end
+    if not each:is_idle() then
+      local left = each.depth + each.running
+      self.runtime.log:warn('queue "%s": gave up on %d keys after %gs', each.name, left, seconds)
+      each:abandon()
+    end
+  end
+end
+
+function Queues:close()
+  self.is_closed = true
+  for each in pairs(self.queues) do
+    each:abandon()
+  end
+end
+
+---@param runtime agent.Runtime
+---@return agent.Queues
+function all.new(runtime)
+  return setmetatable({ runtime = runtime, queues = {}, gauges = {} }, Queues)
+end
+
+return all

@@ -1,0 +1,322 @@
+--- A policy in the real runtime, on a made-up host and clock. Nothing that it does gets out.
+local clocks = require("agent.simulation.clock")
+local errors = require("agent.errors")
+local hosts = require("agent.simulation.host")
+local log = require("agent.log")
+local options = require("agent.options")
+local processes = require("agent.simulation.processes")
+local runtimes = require("agent.runtime")
+local script = require("agent.script")
+local staged = require("core.staged")
+local task = require("agent.task")
+
+local simulation = {}
+
+--- 2025-01-01, at midnight UTC.
+local DEFAULT_START = 1735689600
+--- So that a process can be given an age.
+local UPTIME = 400 * 86400
+--- Of trees, the host and metrics. All alerts and events are kept.
+local MAX_FIGURES = 50000
+local LONGEST_WAIT = 86400
+local MAX_STEPS_AT_ONCE = 1e6
+
+---@class agent.SimulationOptions
+---@field args string[]?  the policy's `arg`
+---@field interval number|string?  wins over the policy's
+---@field start number?  the time, in seconds since 1970
+---@field setup fun(sim: agent.Simulation)?  called before the policy loads
+---@field strict boolean?  false: the policy's errors are only logged
+
+local OPTIONS = {
+  args = options.table,
+  interval = options.period,
+  start = options.number,
+  setup = options.callback,
+  strict = options.boolean,
+}
+
+---@class agent.Simulation
+---@field actions agent.Action[]  each also has its `time`
+---@field records table[]  what sinks would get
+---@field logs string[]  such as 'warn alert "down" is firing'
+---@field agent table  the policy's `agent`
+---@field runtime agent.Runtime
+---@field private clock agent.Clock
+---@field private processes agent.StagedProcesses
+---@field private staged_host agent.StagedHost
+---@field private files table<string, string>
+---@field private figure_count integer
+---@field package failure string?  the first error that the test has yet to get
+---@field private responder (fun(action: agent.Action): table?)?
+---@field private is_advancing boolean?
+local Simulation = {}
+local METATABLE = { __name = "simulation", __index = Simulation }
+
+---@param self any
+local function check(self)
+  if getmetatable(self) ~= METATABLE then
+    errors.misuse('call it with a colon, as in sim:advance("1m")')
+  end
+end
+
+--- Starts a process, or changes the one with that `pid`. It takes the fields of a process, with
+--- units, and `env`. A child takes its parent's name, user, environment and cgroup.
+---@param fields table
+---@return integer pid
+function Simulation:process(fields)
+  check(self)
+  return self.processes:set(fields)
+end
+
+--- Ends a process. Its children live on.
+---@param pid integer
+---@param status integer?  0 by default
+function Simulation:exit(pid, status)
+  check(self)
+  self.processes:exit(pid, status)
+end
+
+--- Changes some of the host's figures, and keeps the rest. False takes one away.
+---@param figures table
+function Simulation:host(figures)
+  check(self)
+  self.staged_host:set(figures)
+end
+
+--- Makes up a file that the agent reads, such as a pidfile.
+---@param path string
+---@param content string?  nil removes it
+function Simulation:file(path, content)
+  check(self)
+  options.argument("the path", path, options.name)
+  self.files[path] = content and tostring(content)
+end
+
+--- Calls `responder` at each action, to play its effect. It may give the result of an `exec` or `http`.
+---@param responder fun(action: agent.Action): table?
+function Simulation:on_action(responder)
+  check(self)
+  self.responder = options.argument("a responder", responder, options.callback)
+end
+
+---@package
+---@param seconds number
+---@param is_done (fun(): any)?
+function Simulation:run(seconds, is_done)
+  if self.is_advancing then
+    errors.misuse("the simulation is advancing already")
+  end
+  local clock, steps = self.clock, 0
+  local deadline, last = clock.now + seconds, clock.now
+  self.is_advancing = true
+  while not self.failure and not (is_done and is_done()) and clock:step(deadline) do
+    steps, last = clock.now == last and steps + 1 or 0, clock.now
+    if steps > MAX_STEPS_AT_ONCE then
+      self.failure = "the policy keeps running without letting time pass"
+    end
+  end
+  local failure = self.failure
+  self.is_advancing, self.failure = false, nil
+  if failure then
+    error(failure, 0)
+  end
+end
+
+--- Runs something of the runtime's that waits, while the clock moves on.
+---@package
+---@param body function
+function Simulation:run_to_end(body, ...)
+  local has_ended = false
+  task.start(body, function(ok, result, problem)
+    has_ended, self.failure = true, self.failure or (not ok and result or problem)
+  end, ...)
+  self:run(LONGEST_WAIT, function()
+    return has_ended
+  end)
+  if not has_ended then
+    error("the policy is still waiting after a day", 0)
+  end
+end
+
+--- Stops the policy as SIGTERM would: its stop handlers run, and its queues drain.
+function Simulation:close()
+  check(self)
+  self:run_to_end(self.runtime.stop, self.runtime)
+end
+
+--- Lets time pass, with all its samples, timers and actions. Throws the policy's first error.
+---@param duration number|string
+function Simulation:advance(duration)
+  check(self)
+  local runtime = self.runtime or errors.misuse("time cannot pass before the policy has loaded")
+  local deadline = self.clock.now + options.argument("the duration", duration, options.duration)
+  self:run(deadline - self.clock.now, function()
+    return runtime.exit_status and runtime.state == "running"
+  end)
+  if runtime.exit_status and runtime.state == "running" then
+    self:close()
+    self:run(math.max(deadline - self.clock.now, 0))
+  end
+end
+
+--- Whether the alert fires: for that group, or else for any subject.
+---@param name string
+---@param group string|number?
+---@return boolean
+function Simulation:firing(name, group)
+  check(self)
+  local by_name = self.runtime.alerts.by_name
+  local alert = by_name[name] or errors.unknown("alert", name, by_name) --[[@as agent.Alert]]
+  for _, instance in ipairs(alert:active()) do
+    if instance.state == "firing" and (group == nil or instance.group == tostring(group)) then
+      return true
+    end
+  end
+  return false
+end
+
+--- The simulated time, in seconds since 1970.
+---@return number
+function Simulation:now()
+  check(self)
+  return self.runtime.world.now()
+end
+
+---@param record table
+---@return boolean
+local function is_figure(record)
+  return record.type ~= "alert" and record.type ~= "event"
+end
+
+---@package
+function Simulation:drop_old_figures()
+  local records, surplus, kept = self.records, self.figure_count - MAX_FIGURES, 0
+  for index = 1, #records do
+    local record = records[index]
+    records[index] = nil
+    if surplus > 0 and is_figure(record) then
+      surplus = surplus - 1
+    else
+      kept = kept + 1
+      records[kept] = record
+    end
+  end
+  self.figure_count = MAX_FIGURES
+end
+
+---@package
+---@param records table[]
+function Simulation:capture(records)
+  local kept, global = self.records, self.runtime.labels or {}
+  local has_labels = next(global) ~= nil
+  for _, record in ipairs(records) do
+    if has_labels and type(record.labels or global) == "table" then
+      local labels = {}
+      for _, more in ipairs { global, record.labels } do
+        for name, value in pairs(more) do
+          labels[name] = value
+        end
+      end
+      record.labels = labels
+    end
+    kept[#kept + 1] = record
+    self.figure_count = self.figure_count + (is_figure(record) and 1 or 0)
+  end
+  if self.figure_count > MAX_FIGURES * 1.1 then
+    self:drop_old_figures()
+  end
+end
+
+--- Where the real world has ways to act, this one has `rehearse` and `capture`.
+---@package
+---@param source core.Source
+---@param boot_time number
+---@return table
+function Simulation:make_world(source, boot_time)
+  local clock, no_usage = self.clock, { user_time = 0, system_time = 0 }
+  local function now()
+    return boot_time + clock.now
+  end
+  local function keep_line(line)
+    table.insert(self.logs, (line:gsub("^%S+ (%a+) +(.*)\n$", "%1 %2")))
+  end
+  return {
+    log = log.new { now = now, write = keep_line },
+    source = source,
+    procfs = "/proc",
+    sysfs = "/sys",
+    host = self.staged_host,
+    now = now,
+    now_ns = function()
+      return ("%d%06d000"):format(now(), now() % 1 * 1e6)
+    end,
+    monotonic = function()
+      return clock.now
+    end,
+    timer = function(delay, callback)
+      return clock:timer(delay, callback)
+    end,
+    hostname = function()
+      return self.staged_host.figures.name
+    end,
+    read = function(path)
+      return self.files[path], not self.files[path] and "no such file or directory" or nil
+    end,
+    realpath = function() end,
+    own_usage = function()
+      return no_usage
+    end,
+    capture = function(records)
+      self:capture(records)
+    end,
+    rehearse = function(action)
+      action.time = now()
+      table.insert(self.actions, action)
+      return self.responder and self.responder(action)
+    end,
+  }
+end
+
+--- Loads and starts a policy, or throws.
+---@param path string
+---@param given agent.SimulationOptions?
+---@return agent.Simulation
+function simulation.new(path, given)
+  given = options.check("simulate", given, OPTIONS)
+  local boot_time = (given.start or DEFAULT_START) - UPTIME
+  local source = staged.open(boot_time, true)
+  local clock = clocks.new(UPTIME, function(now)
+    staged.advance(source, now)
+  end)
+  local self = setmetatable({
+    actions = {},
+    records = {},
+    logs = {},
+    clock = clock,
+    processes = processes.new(source, clock),
+    staged_host = hosts.new(),
+    files = { ["/sys/devices/system/cpu/online"] = "0-3\n" },
+    figure_count = 0,
+  }, METATABLE)
+  local world = self:make_world(source, boot_time)
+  if given.setup then
+    given.setup(self)
+  end
+  local runtime = runtimes.new(world, {
+    folder = script.folder_of(path),
+    arguments = { [0] = path, unpack(given.args or {}) },
+    interval = given.interval,
+  })
+  self.runtime, self.agent = runtime, runtime.api
+  if given.strict ~= false then
+    function runtime.on_error(what, message)
+      self.failure = self.failure or ("%s (in %s)"):format(message, what)
+    end
+  end
+  self:run_to_end(runtime.load, runtime, path)
+  self:run_to_end(runtime.start, runtime)
+  return self
+end
+
+return simulation

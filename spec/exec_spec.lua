@@ -1,0 +1,130 @@
+local rig = require("spec.support.rig")
+local uv = require("luv")
+
+local function is_alive(pid)
+  local stat = rig.read(("/proc/%d/stat"):format(pid))
+  return stat ~= nil and not stat:find("%) Z")
+end
+
+local function await_death(pid)
+  rig.eventually("process " .. pid .. " to die", function()
+    return not is_alive(pid)
+  end)
+end
+
+describe("agent.exec", function()
+  it("gives the status and both outputs", function()
+    assert.same(
+      { ok = false, status = 3, stdout = "out\n", stderr = "err\n" },
+      agent.exec { "sh", "-c", "echo out > /dev/stdout; echo err >&2; exit 3" }
+    )
+    assert.same({ { ok = true, status = 0, stdout = "", stderr = "" } }, { agent.exec { "cat" } })
+    assert.equal(143, agent.exec({ "sh", "-c", "kill $$" }).status)
+  end)
+
+  it("passes each word as it is", function()
+    local result = agent.exec { "printf", "[%s]", "a b", "$(echo x)", "*", "", 5, "\n\255" }
+    assert.equal("[a b][$(echo x)][*][][5][\n\255]", result.stdout)
+  end)
+
+  it("takes input, a folder and an environment", function()
+    local folder, input = rig.folder(), ("x"):rep(300000)
+    local script = 'pwd; echo "$A-$HOME"; wc -c'
+    local result =
+      agent.exec { "sh", "-c", script, cwd = folder, env = { A = 1, HOME = false }, input = input }
+    assert.equal(folder .. "\n1-\n300000\n", result.stdout)
+    assert.is_true(agent.exec({ "true", input = input }).ok)
+  end)
+
+  it("kills the whole process group at the timeout", function()
+    local result, problem =
+      agent.exec { "sh", "-c", "trap '' TERM; sleep 60 & echo $!; wait", timeout = "500ms" }
+    assert.same({ false, 137, true }, { result.ok, result.status, result.timed_out })
+    assert.equal("sh took over 0.5s, and was killed", problem)
+    await_death(tonumber(result.stdout))
+  end)
+
+  it("bounds the output, and lets the command finish", function()
+    local result = agent.exec { "head", "-c", 20e6, "/dev/zero" }
+    assert.same({ true, 2 ^ 20, true }, { result.ok, #result.stdout, result.truncated })
+    assert.equal("abc", agent.exec({ "echo", "abcdef", max_output = 3 }).stdout)
+  end)
+
+  it("neither waits for a daemon that the command starts, nor breaks its output", function()
+    local folder = rig.folder()
+    local script =
+      "(for _ in $(seq 999); do [ -e go ] && break; sleep 0.02; done; echo late && touch done) & echo started"
+    local result = agent.exec { "sh", "-c", script, cwd = folder }
+    assert.same({ true, "started\n" }, { result.ok, result.stdout })
+    rig.write(folder .. "/go", "")
+    rig.eventually("the daemon to go on", function()
+      return uv.fs_stat(folder .. "/done")
+    end)
+  end)
+
+  it("says why a command cannot start, and leaks no descriptor", function()
+    local function descriptors()
+      rig.pause(0.02)
+      return agent.snapshot({ over = 0 }):get(uv.os_getpid()).fds
+    end
+    local before = descriptors()
+    for _ = 1, 5 do
+      assert.same(
+        { nil, "cannot run no such: no such file or directory" },
+        { agent.exec { "no such" } }
+      )
+      agent.exec { "true" }
+    end
+    assert.same(
+      { nil, "cannot run ls: there is no directory /no/such" },
+      { agent.exec { "ls", cwd = "/no/such" } }
+    )
+    assert.is_true(descriptors() <= before)
+  end)
+
+  it("refuses a command line, and unknown options", function()
+    assert.error_matches(function()
+      agent.exec("ls -l")
+    end, "the command must be a list")
+    assert.error_matches(function()
+      agent.exec { "ls", timeuot = 1 }
+    end, 'did you mean "timeout"')
+  end)
+
+  it("holds up no sample, and is killed if it outlasts the agent", function()
+    local folder = rig.folder()
+    local policy = rig.policy([[
+      agent.after(0, function() agent.exec { "sh", "-c", "echo $$ > pid; exec sleep 60" } end)
+      agent.on("sample", function() agent.log.info("sampled") end)]])
+    local run = rig.run(
+      { rig.agent, "run", policy, "--interval", "50ms", "--samples", "5" },
+      { cwd = folder }
+    )
+    assert.same({ 0, 5 }, { run.status, select(2, run.stderr:gsub("sampled", "")) })
+    await_death(tonumber(rig.read(folder .. "/pid")))
+  end)
+
+  it("is only logged in a dry run", function()
+    local path = rig.folder() .. "/a file"
+    local policy = rig.policy([[
+      agent.alert("a", {
+        when = function() return true end,
+        on_fire = function() assert(agent.exec { "touch", arg[1] }.ok) end,
+      })]])
+    local run = rig.run {
+      rig.agent,
+      "run",
+      policy,
+      "--dry-run",
+      "--interval",
+      "50ms",
+      "--samples",
+      "1",
+      "--",
+      path,
+    }
+    assert.matches(("dry run: would run touch '%s'"):format(path), run.stderr, 1, true)
+    assert.not_matches("failed", run.stderr)
+    assert.is_nil(uv.fs_stat(path))
+  end)
+end)
