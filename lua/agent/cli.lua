@@ -6,6 +6,7 @@ local loop = require("agent.world.loop")
 local sources = require("core.source")
 local task = require("agent.task")
 local text = require("core.text")
+local trust = require("agent.world.trust")
 
 local cli = {}
 
@@ -33,6 +34,7 @@ local function add_common_options(command)
     :choices { "auto", unpack(sources.KINDS) }
   command:option("--procfs", "A host's /proc, mounted elsewhere."):argname("DIR")
   command:option("--sysfs", "A host's /sys, mounted elsewhere."):argname("DIR")
+  command:flag("--trust-files", "As root, run code that other users can write.")
   command:option("--log-level", "The least that is logged.", "info"):choices(log.LEVELS)
   command:option("--log-format", "The form of log lines.", "text"):choices { "text", "json" }
 end
@@ -80,6 +82,7 @@ local function run(command, given)
     sysfs = given.sysfs,
     init_mounts = given.init_mounts,
   }
+  trust.is_waived = given.trust_files == true
   local outcome
   task.start(command.run, function(ok, status, problem)
     outcome = ok and { status = status, problem = problem } or { problem = status }

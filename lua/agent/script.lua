@@ -1,7 +1,38 @@
 --- Loads a policy's code, with globals and modules of its own.
 local files = require("core.files")
+local trust = require("agent.world.trust")
 
 local script = {}
+
+--- From web pages and word processors. LuaJIT takes them for letters, so “5s” would be nil.
+local LOOKALIKES = {
+  { pattern = "\226\128[\152\153\156\157]", name = "a curly quote" },
+  { pattern = "\194\160", name = "a no-break space" },
+  { pattern = "\226\128[\147\148]", name = "a long dash" },
+}
+
+--- The locale is the whole process's, and the JSON decoder fails under a decimal comma.
+local setlocale = os.setlocale
+rawset(os, "setlocale", function(...)
+  local name = setlocale(...)
+  setlocale("C", "numeric")
+  return name
+end)
+
+--- A control character in its place passes in a string or a comment, and nowhere else.
+---@param source string
+---@param path string
+---@return string? problem
+local function find_lookalike(source, path)
+  for _, lookalike in ipairs(LOOKALIKES) do
+    local marked, count = source:gsub(lookalike.pattern, "\1")
+    local problem = count > 0 and select(2, load(marked, "=", "t"))
+    local line = problem and problem:match("^:(%d+): .*char%(1%)")
+    if line then
+      return ("%s:%d: this line has %s; type it again"):format(path, line, lookalike.name)
+    end
+  end
+end
 
 --- Text only: LuaJIT does not verify bytecode. Never compiled, since compiled code ignores the
 --- hook that stops a runaway script.
@@ -23,6 +54,10 @@ end
 ---@return function?
 ---@return string? problem
 function script.compile_file(path, globals)
+  local objection = trust.check(path)
+  if objection then
+    return nil, objection
+  end
   local source, problem = files.read(path)
   if not source then
     return nil, ("cannot read %s: %s"):format(path, problem)
@@ -30,6 +65,10 @@ function script.compile_file(path, globals)
     return nil, ("%s is saved as UTF-16; save it as UTF-8"):format(path)
   elseif source:find("^\27") or source:sub(1, 256):find("%z") then
     return nil, ("%s is not a text file"):format(path)
+  end
+  problem = find_lookalike(source, path)
+  if problem then
+    return nil, problem
   end
   return script.compile(source, "@" .. path, globals)
 end
@@ -39,6 +78,22 @@ end
 ---@return string
 function script.folder_of(path)
   return path:match("^(.*)[/\\]") or "."
+end
+
+--- A module that is built in, or written in C. All policies get the same one.
+---@param name string
+---@param folder string?
+---@return any
+local function require_shared(name, folder)
+  if not (package.loaded[name] or package.preload[name]) then
+    local library = package.searchpath(name, package.cpath)
+    local problem = library and trust.check(library)
+    if problem or not library then
+      local format = 'no module "%s" in %s or on Lua\'s path'
+      error(problem or format:format(name, folder or "the agent"), 0)
+    end
+  end
+  return require(name)
 end
 
 ---@param globals table
@@ -64,14 +119,8 @@ local function make_require(globals, api, folder)
         local chunk, problem = script.compile_file(path, globals)
         local module = (chunk or error(problem, 0))(name)
         loaded[name] = module == nil or module
-      elseif
-        package.loaded[name]
-        or package.preload[name]
-        or package.searchpath(name, package.cpath)
-      then
-        loaded[name] = require(name)
       else
-        error(('no module "%s" in %s or on Lua\'s path'):format(name, folder or "the agent"), 2)
+        loaded[name] = require_shared(name, folder)
       end
     end
     return loaded[name]
