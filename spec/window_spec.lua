@@ -145,15 +145,12 @@ describe("a history", function()
       end
       assert.equal(inside[length] - before, history.delta(past, column))
       table.sort(inside)
-      assert.same(
-        { sum / length, inside[1], inside[length], inside[math.ceil(length * 3 / 4)] },
-        {
-          history.avg(past, column),
-          history.min(past, column),
-          history.max(past, column),
-          history.quantile(past, column, 0.75),
-        }
-      )
+      assert.same({ sum / length, inside[1], inside[length], inside[math.ceil(length * 3 / 4)] }, {
+        history.avg(past, column),
+        history.min(past, column),
+        history.max(past, column),
+        history.quantile(past, column, 0.75),
+      })
     end
   end)
 
