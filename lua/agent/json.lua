@@ -66,6 +66,13 @@ local function quote(bytes, repair)
   return (cjson.encode(repair(bytes)):gsub("\\/", "/"))
 end
 
+--- As `encode`, for a string.
+---@param bytes string
+---@return string
+function json.quote(bytes)
+  return quote(bytes, text.valid)
+end
+
 --- Its length if it is a list.
 ---@param value table
 ---@return integer?

@@ -4,8 +4,13 @@ local options = require("agent.options")
 
 ---@type agent.ApiPart
 return function(agent)
-  agent.json =
-    { encode = json.encode, decode = json.decode, null = json.null, object = json.object }
+  agent.json = {
+    encode = json.encode,
+    decode = json.decode,
+    null = json.null,
+    object = json.object,
+    array = json.array,
+  }
 
   --- The seconds in a duration such as "1h30m".
   ---@param text string|number

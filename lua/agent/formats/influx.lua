@@ -29,7 +29,7 @@ local function tag_value(value)
   return (plain:gsub("%c", respell):gsub("[,= ]", "\\%0"))
 end
 
-local tags = series.by_label_set(function(set)
+local tags = series.remember(function(set)
   local parts = {}
   for index = 1, #set, 2 do
     local name = RESERVED[set[index]] and "exported_" .. set[index] or set[index]

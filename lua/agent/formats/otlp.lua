@@ -8,6 +8,8 @@ local version = require("agent.version")
 local otlp = {}
 
 local CUMULATIVE = 2
+--- Keeps a request under 1 MB, where proxies tend to draw the line.
+local PER_PARCEL = 2000
 local SUM = '"sum":{"aggregationTemporality":%d,"isMonotonic":%s,'
 local SHAPES = {
   gauge = '"gauge":{',
@@ -21,7 +23,7 @@ local SHAPES = {
 local function attribute(key, value)
   local kind = key == "cpu.logical_number" and "intValue" or "stringValue"
   value = key == "cpu.mode" and value == "irq" and "interrupt" or value
-  return '{"key":"' .. key .. '","value":{"' .. kind .. '":' .. json.encode(value) .. "}}"
+  return '{"key":"' .. key .. '","value":{"' .. kind .. '":' .. json.quote(value) .. "}}"
 end
 
 ---@param set agent.LabelSet
@@ -30,7 +32,7 @@ end
 local function attributes(set, convention)
   local parts = {}
   for index = 1, #set, 2 do
-    local key = convention and convention.renames[set[index]] or set[index]
+    local key = convention and convention.renames and convention.renames[set[index]] or set[index]
     parts[#parts + 1] = attribute(key, set[index + 1])
   end
   if convention and convention.attribute then
@@ -39,7 +41,7 @@ local function attributes(set, convention)
   return '{"attributes":[' .. table.concat(parts, ",") .. '],"asDouble":'
 end
 
-local plain_attributes = series.by_label_set(attributes)
+local plain_attributes = series.remember(attributes)
 
 ---@type table<agent.Family, { kind: string, convention: agent.Convention, opening: string }>
 local metrics = setmetatable({}, { __mode = "k" })
@@ -67,7 +69,7 @@ end
 local function introduce(one, family, set)
   local metric = metric_of(family)
   local convention = metric.convention
-  local is_plain = not convention.attribute and not next(convention.renames)
+  local is_plain = not convention.attribute and not convention.renames
   one.head = is_plain and plain_attributes[set] or attributes(set, convention)
   one.opening, one.start = metric.opening, convention.shape == "gauge" and "" or nil
 end
@@ -121,6 +123,7 @@ function otlp.format(hostname)
   local envelope = ('{"resourceMetrics":[{"resource":{"attributes":[%s]},'):format(resource)
     .. ('"scopeMetrics":[{"scope":{"name":"agent","version":"%s"},"metrics":['):format(version)
   return {
+    per_parcel = PER_PARCEL,
     introduce = introduce,
     encode = function(out, list, first, last, ms)
       local start = (',"startTimeUnixNano":"%d000000"'):format(ms)

@@ -28,13 +28,17 @@ local function label(name, value)
 end
 
 --- The labels that sort before the metric's name, and those after it.
-local halves = series.by_label_set(function(set)
+local halves = series.remember(function(set)
   local parts = { "", "" }
   for index = 1, #set, 2 do
     local half = set[index] < NAME and 1 or 2
     parts[half] = parts[half] .. label(set[index], set[index + 1])
   end
   return parts
+end)
+
+local names = series.remember(function(family)
+  return label(NAME, family.name)
 end)
 
 ---@type agent.SeriesFormat
@@ -44,7 +48,7 @@ return {
 
   introduce = function(one, family, set)
     local parts = halves[set]
-    one.head = parts[1] .. label(NAME, family.name) .. parts[2]
+    one.head = parts[1] .. names[family] .. parts[2]
   end,
 
   encode = function(out, list, first, last, ms)

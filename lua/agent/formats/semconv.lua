@@ -6,7 +6,7 @@ local semconv = {}
 ---@field unit string
 ---@field shape "gauge"|"counter"|"level"  a level is a sum that may fall
 ---@field help string?
----@field renames table<string, string>  of labels
+---@field renames table<string, string>?  of labels
 ---@field attribute string?  that tells apart several metrics of one name
 ---@field value string?  of that attribute
 
@@ -42,7 +42,7 @@ local SINGLE = {
 local known = {}
 
 for name, row in pairs(SINGLE) do
-  known["agent_" .. name] = { name = row[1], unit = row[2], shape = row[3], renames = row[4] or {} }
+  known["agent_" .. name] = { name = row[1], unit = row[2], shape = row[3], renames = row[4] }
 end
 
 --- Several of the agent's metrics that are one there.
@@ -65,9 +65,9 @@ end
 -- stylua: ignore start
 local USE = { used = "used", free = "free" }
 merge("memory_%s_bytes", USE, "system.memory.state",
-  "system.memory.usage", "By", {}, "Memory, by state.")
+  "system.memory.usage", "By", nil, "Memory, by state.")
 merge("swap_%s_bytes", USE, "system.paging.state",
-  "system.paging.usage", "By", {}, "Swap space, by state.")
+  "system.paging.usage", "By", nil, "Swap space, by state.")
 merge("filesystem_%s_bytes", { used = "used", available = "free" }, "system.filesystem.state",
   "system.filesystem.usage", "By", MOUNT, "A filesystem's space, by state.")
 merge("disk_%s_bytes_total", { read = "read", written = "write" }, "disk.io.direction",
@@ -87,7 +87,6 @@ merge("network_%s_drops_total", WAYS, WAY,
 -- stylua: ignore end
 
 local UNITS = { seconds = "s", bytes = "By", hertz = "Hz", ratio = "1" }
-local NO_RENAMES = {}
 
 --- Any other metric keeps its name, which may end in its unit.
 ---@param metric agent.Metric
@@ -98,7 +97,6 @@ function semconv.of(metric)
       name = metric.name,
       unit = UNITS[metric.name:gsub("_total$", ""):match("_(%l+)$")] or "",
       shape = metric.kind,
-      renames = NO_RENAMES,
     }
 end
 

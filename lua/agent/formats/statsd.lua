@@ -21,13 +21,16 @@ end
 ---@param unsafe string  a pattern for one byte
 ---@return string
 local function escape(text, unsafe)
+  if not text:find(unsafe) and not text:find("__", 1, true) then
+    return text
+  end
   local plain = text:gsub("_(_+)", function(rest)
     return respell("_"):rep(#rest) .. "_"
   end)
   return (plain:gsub(unsafe, respell))
 end
 
-local in_name = series.by_label_set(function(set)
+local in_name = series.remember(function(set)
   local parts = {}
   for index, part in ipairs(set) do
     parts[index] = "." .. escape(part, "[^%w_-]")
@@ -35,7 +38,7 @@ local in_name = series.by_label_set(function(set)
   return table.concat(parts)
 end)
 
-local as_tags = series.by_label_set(function(set)
+local as_tags = series.remember(function(set)
   local parts = {}
   for index = 1, #set, 2 do
     parts[#parts + 1] = set[index] .. ":" .. escape(set[index + 1], "[%c ,|#@]")
@@ -68,8 +71,7 @@ function statsd.format(prefix, with_tags)
     per_parcel = PER_PARCEL,
 
     introduce = function(one, family, set)
-      local name = prefix .. family.name:gsub(":", "_")
-      one.head = name .. (with_tags and "" or in_name[set]) .. ":"
+      one.head = prefix .. family.name .. (with_tags and "" or in_name[set]) .. ":"
       one.tail = (one.kind == "counter" and "|c" or "|g")
         .. (with_tags and as_tags[set] or "")
         .. "\n"

@@ -8,8 +8,10 @@ local endpoint = {}
 local TIMEOUT_SECONDS = 10
 local REPLY_BYTES = 2 ^ 20
 local EXCERPT_BYTES = 300
---- Anything shorter in a header or a query is a setting, and hiding it would garble the message.
-local SHORTEST_SECRET = 6
+--- Anything shorter is a setting or a plain word, and hiding it would garble the message.
+local SHORTEST_SECRET, SHORTEST_SECRET_IN_PATH = 6, 8
+--- InfluxDB's, whose "p" is a password.
+local OPEN_PARAMETERS = { db = true, rp = true, org = true, bucket = true }
 
 endpoint.OPTIONS = {
   url = http.url,
@@ -55,16 +57,19 @@ end
 ---@param token string?
 ---@return string
 local function without_secrets(said, given, token)
-  local secrets = { token }
-  local function suspect(text, pattern)
+  local secrets, path, query = { token }, given.url.rest:match("^([^?]*)(.*)$")
+  local function suspect(text, pattern, shortest)
     for part in text:gmatch(pattern) do
-      secrets[#secrets + 1] = #part >= SHORTEST_SECRET and part or nil
+      secrets[#secrets + 1] = #part >= shortest and part or nil
     end
   end
-  secrets[#secrets + 1] = (given.url.credentials or ""):match("[^:]+$")
-  suspect(given.url.rest, "[^/?&=]+")
+  suspect(given.url.credentials or "", "[^:]+$", 1)
+  suspect(path, "[^/]+", SHORTEST_SECRET_IN_PATH)
+  for key, value in query:gmatch("([^?&=]+)=([^&]*)") do
+    suspect(OPEN_PARAMETERS[key] and "" or value, ".+", key == "p" and 1 or SHORTEST_SECRET)
+  end
   for _, value in pairs(given.headers or {}) do
-    suspect(value, "%S+")
+    suspect(value, "%S+", SHORTEST_SECRET)
   end
   table.sort(secrets, function(a, b)
     return #a > #b

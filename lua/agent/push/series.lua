@@ -2,11 +2,13 @@
 --- sample, so that its name and labels are encoded once, and its end is noticed.
 local buffer = require("string.buffer")
 local metrics = require("agent.metrics")
+local new_table = require("table.new")
 local push = require("agent.push")
 
 local series = {}
 
 local PER_PARCEL = 5000
+local SERIES_FIELDS = 9
 
 ---@class agent.Series
 ---@field head string  the format's spelling of its name and labels
@@ -43,7 +45,8 @@ local function follow(memory, families, format)
       local key = sets[index].text
       local one = siblings[key]
       if not one then
-        one = { key = key, siblings = siblings, round = round }
+        one = new_table(0, SERIES_FIELDS)
+        one.key, one.siblings = key, siblings
         siblings[key] = one
       end
       if one.kind ~= family.kind then
@@ -66,16 +69,17 @@ local function follow(memory, families, format)
   return list
 end
 
---- Remembers what `spell` gives for a label set, which many metrics share.
----@generic T
----@param spell fun(set: agent.LabelSet): T
----@return table<agent.LabelSet, T>
-function series.by_label_set(spell)
+--- Remembers what `spell` gives for a label set or a family, which many series share, for as long as
+--- that lives.
+---@generic K, V
+---@param spell fun(shared: K): V
+---@return table<K, V>
+function series.remember(spell)
   return setmetatable({}, {
     __mode = "k",
-    __index = function(spelt, set)
-      local spelling = spell(set)
-      spelt[set] = spelling
+    __index = function(spelt, shared)
+      local spelling = spell(shared)
+      spelt[shared] = spelling
       return spelling
     end,
   })
