@@ -24,15 +24,19 @@ end
 --- Takes anything. It answers an HTTP request once that is whole. Gives a function that closes it.
 local function receive(port)
   local server = uv.new_tcp()
-  local handles = { server }
+  local handles = { [server] = true }
   assert(server:bind("127.0.0.1", port))
   assert(server:listen(128, function()
     local client, missing = uv.new_tcp(), nil
-    table.insert(handles, client)
+    handles[client] = true
     server:accept(client)
     client:read_start(function(_, data)
-      local length, body = (data or ""):match("^POST .-Content%-Length: (%d+).-\r\n\r\n(.*)")
-      missing = length and length - #body or missing and missing - #(data or "")
+      if not data then
+        handles[client] = nil
+        return client:close()
+      end
+      local length, body = data:match("^POST .-Content%-Length: (%d+).-\r\n\r\n(.*)")
+      missing = length and length - #body or missing and missing - #data
       if missing == 0 then
         missing = nil
         client:write("HTTP/1.1 204 No Content\r\n\r\n")
@@ -40,7 +44,7 @@ local function receive(port)
     end)
   end))
   local function close()
-    for _, handle in ipairs(handles) do
+    for handle in pairs(handles) do
       handle:close()
     end
     handles = {}

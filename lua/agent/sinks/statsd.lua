@@ -34,7 +34,7 @@ return {
     local route = {
       where = target.text,
       key = ("%s %s %s"):format(target.text, stem, with_tags),
-      pace = PACE_SECONDS,
+      pace = target.protocol == "udp" and PACE_SECONDS or nil,
       transmit = function(body)
         local problem = socket.send(runtime.world, target, statsd.datagrams(body), TIMEOUT_SECONDS)
         return problem and { problem = problem, retry = not problem:find("too long") } or nil
