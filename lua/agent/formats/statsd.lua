@@ -72,7 +72,7 @@ function statsd.format(prefix, with_tags)
 
     introduce = function(one, family, set)
       one.head = prefix .. family.name .. (with_tags and "" or in_name[set]) .. ":"
-      one.tail = (one.kind == "counter" and "|c" or "|g")
+      one.tail = (family.kind == "counter" and "|c" or "|g")
         .. (with_tags and as_tags[set] or "")
         .. "\n"
     end,

@@ -50,8 +50,8 @@ local function follow(memory, families, format)
         siblings[key] = one
       end
       if one.kind ~= family.kind then
-        one.kind, one.value = family.kind, nil
         format.introduce(one, family, sets[index])
+        one.kind, one.value = family.kind, nil
       end
       one.previous, one.value, one.round = one.value, values[index], round
       count = count + 1
