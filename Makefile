@@ -20,6 +20,7 @@ BPF_SOURCES := $(wildcard agent/$(SYSTEM)/*.bpf.c)
 BINDINGS := $(wildcard bindings/*.c bindings/$(SYSTEM)/*.c)
 SOURCES := $(filter-out $(BPF_SOURCES),$(wildcard agent/*.c agent/$(SYSTEM)/*.c)) $(BINDINGS)
 LUA_SOURCES := $(sort $(shell find lua/agent -name '*.lua'))
+ANNOTATIONS := $(BUILD)/lua/agent/annotations.lua
 GENERATED := $(BUILD)/modules.c $(BPF_SOURCES:agent/$(SYSTEM)/%.bpf.c=$(BUILD)/%_object.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
 WORKLOADS := $(patsubst spec/workloads/%.c,$(BUILD)/workloads/%,$(wildcard spec/workloads/*.c))
@@ -42,9 +43,9 @@ $(BUILD)/obj/%.o: %.c
 $(BUILD)/%.o: $(BUILD)/%.c
 	$(CC) $(C_OPTIONS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/modules.c: tools/embed.lua $(LUA_SOURCES) $(BINDINGS)
+$(BUILD)/modules.c: tools/embed.lua $(LUA_SOURCES) $(ANNOTATIONS) $(BINDINGS)
 	@mkdir -p $(@D)
-	@$(LUAJIT) tools/embed.lua modules $(LUA_SOURCES) $(ARGPARSE) $(BINDINGS) > $@
+	@$(LUAJIT) tools/embed.lua modules $(LUA_SOURCES) $(ANNOTATIONS) $(ARGPARSE) $(BINDINGS) > $@
 
 $(BUILD)/%.bpf: agent/$(SYSTEM)/%.bpf.c $(wildcard agent/$(SYSTEM)/*.bpf.h)
 	@mkdir -p $(@D)

@@ -15,6 +15,6 @@ void interrupt_request(void);
 /* The CPU time of the main thread, in nanoseconds. For any thread. */
 uint64_t interrupt_cpu_clock(void);
 
-/* Calls `listener` at Ctrl-C and at SIGTERM, ahead of the loop, which must be watching them already.
- * It too may do only what a signal handler may. */
+/* Calls `listener` at Ctrl-C, SIGTERM and SIGHUP, ahead of the loop, if that is watching them
+ * already. It too may do only what a signal handler may. */
 void interrupt_overhear_stops(interrupt_handler *listener);

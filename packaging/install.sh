@@ -47,6 +47,7 @@ install_files() {
     install_descriptions
     find scripts -type f -exec install -D -m 644 {} "$root/share/$NAME/{}" \;
     install -D -m 644 -t "$root/share/$NAME" packaging/grafana-dashboard.json
+    install -D -m 644 -t "$root/share/$NAME/types" "$build/agent.d.lua"
     install -D -m 644 -t "$root/share/doc/$NAME" docs/*.md
     put "$root/lib/systemd/system/$NAME.service" "$(fill packaging/systemd/$NAME.service.in)"
     [ -e "$policy" ] || install -D -m 644 packaging/policy.lua "$policy"

@@ -25,7 +25,7 @@ end
 ---@return string module
 ---@return string chunk  as tracebacks show it; agent.errors knows the runtime by the "<"
 local function names_of(path)
-  local file = path:match("^lua/(.*)") or path:match("[^/]*$")
+  local file = path:match("lua/(agent/.*)") or path:match("[^/]*$")
   local module = file:gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", ".")
   return module, "@<builtin>/" .. file
 end

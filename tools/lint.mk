@@ -14,9 +14,9 @@ BPF_EXEMPTIONS := --checks=-performance-no-int-to-ptr,-bugprone-reserved-identif
 
 .PHONY: lint lint-format lint-lua lint-types lint-c format compile_commands.json
 
-lint: ## Check formatting, and run clang-tidy, luacheck and the Lua type check
+lint: ## Check formatting, and run clang-tidy, luacheck, the Lua type check and that of the reference
 	@$(INSTALL_FOR) build lint
-	@$(MAKE) $(IN_PARALLEL) --keep-going --output-sync lint-types lint-format lint-lua lint-c
+	@$(MAKE) $(IN_PARALLEL) --keep-going --output-sync lint-types lint-format lint-lua lint-c lint-reference
 	@echo "lint: clean"
 
 lint-format:

@@ -12,7 +12,7 @@ install uninstall: export DESTDIR := $(DESTDIR)
 
 install: ## Install as tree-agent, and as agent if that name is free; PREFIX, DESTDIR, SYSCONFDIR
 	@$(INSTALL_FOR) build
-	@$(MAKE) $(IN_PARALLEL) --silent all
+	@$(MAKE) $(IN_PARALLEL) --silent all $(BUILD)/agent.d.lua
 	@sh packaging/install.sh install $(BUILD)
 	@sh packaging/install.sh link $(BUILD)
 	@echo "Installed $$DESTDIR$$PREFIX/bin/tree-agent"
@@ -22,10 +22,10 @@ uninstall: ## Remove what install put there, except the policy
 
 deb: ## Make the Debian package tree-agent, in build/
 	@$(INSTALL_FOR) build deb
-	@$(MAKE) $(IN_PARALLEL) --silent all
+	@$(MAKE) $(IN_PARALLEL) --silent all $(BUILD)/agent.d.lua
 	@sh packaging/deb/build.sh $(BUILD)
 
 test-packaging: ## Run the specs of the package, the unit and the Nomad job, or PACKAGING_SPEC=file
 	@$(INSTALL_FOR) build test deb packaging
-	@$(MAKE) $(IN_PARALLEL) --silent all workloads
+	@$(MAKE) $(IN_PARALLEL) --silent all $(BUILD)/agent.d.lua workloads
 	@$(LUAJIT) tools/run_specs.lua $(BUILD)/agent $(SPEC_JOBS) $(PACKAGING_SPEC)

@@ -61,6 +61,7 @@ static void overhear(int number) {
 
 void interrupt_overhear_stops(interrupt_handler *listener) {
     on_stop = listener;
+    overhear(SIGHUP);
     overhear(SIGINT);
     overhear(SIGTERM);
 }

@@ -20,6 +20,7 @@ local COMMANDS = { "run", "check", "eval", "repl", "time", "test", "doctor" }
 ---@field summary string
 ---@field declare fun(command: table)?  adds its arguments to the parser
 ---@field run? fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
+---@field drives_loop boolean?  `run` is no task: it runs outside the loop, and turns that as it waits
 ---@field main (fun(argv: string[]): integer)?  instead of those: parses and runs the loop itself
 
 ---@param message string
@@ -84,9 +85,15 @@ local function run(command, given)
   }
   trust.is_waived = given.trust_files == true
   local outcome
-  task.start(command.run, function(ok, status, problem)
+  local function conclude(ok, status, problem)
     outcome = ok and { status = status, problem = problem } or { problem = status }
-  end, given, settings)
+  end
+  if command.drives_loop then
+    task.drive = loop.run_until
+    conclude(pcall(command.run, given, settings))
+  else
+    task.start(command.run, conclude, given, settings)
+  end
   loop.run_until(function()
     return outcome
   end)

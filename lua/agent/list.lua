@@ -64,7 +64,7 @@ end
 local NO_WORLD = { realpath = function() end }
 
 --- Those that match. `parent` looks at the process table as it is now.
----@param spec table
+---@param spec agent.SelectorKeys
 ---@return agent.List
 function List:find(spec)
   local rows = list.rows(self)

@@ -9,7 +9,7 @@ local text = require("core.text")
 
 local process = {}
 
---- One process at one moment. agent/field.h describes its fields.
+--- One process at one moment.
 ---@class agent.Process
 ---@field [string] any
 local Process = core.methods

@@ -50,10 +50,9 @@ function script.compile(source, name, globals)
 end
 
 ---@param path string
----@param globals table
----@return function?
+---@return string? source
 ---@return string? problem
-function script.compile_file(path, globals)
+function script.read(path)
   local objection = trust.check(path)
   if objection then
     return nil, objection
@@ -67,7 +66,16 @@ function script.compile_file(path, globals)
     return nil, ("%s is not a text file"):format(path)
   end
   problem = find_lookalike(source, path)
-  if problem then
+  return not problem and source or nil, problem
+end
+
+---@param path string
+---@param globals table
+---@return function?
+---@return string? problem
+function script.compile_file(path, globals)
+  local source, problem = script.read(path)
+  if not source then
     return nil, problem
   end
   return script.compile(source, "@" .. path, globals)

@@ -6,6 +6,23 @@ local selector = {}
 
 local MAX_DEPTH = 16
 
+--- A selector. All its keys must hold, a list as a value means any of them, and `{}` is every process.
+---@class agent.SelectorKeys
+---@field pid? integer|integer[]
+---@field pidfile? string|string[]  a file that starts with a pid
+---@field name? string|string[]  the whole name, as `process.name` has it
+---@field exe? string|string[]  the path of its program
+---@field user? string|integer|(string|integer)[]  a name or a uid
+---@field port? integer|integer[]  it listens there, on TCP or UDP
+---@field cgroup? string|string[]  that path, or below
+---@field unit? string|string[]  a systemd unit
+---@field container? string|string[]  an id, or its start
+---@field cmdline_contains? string|string[]  plain text; never matches the agent itself
+---@field lua_pattern? string|string[]  on the command line; never matches the agent itself
+---@field parent? agent.SelectorKeys|agent.SelectorKeys[]  its parent matches this
+---@field where? fun(process: agent.Process): any  gives a true value; it may not wait
+---@field except? agent.SelectorKeys|agent.SelectorKeys[]  not these; in a tree, nor their descendants
+
 --- What a selector needs from whoever applies it.
 ---@class agent.Setting
 ---@field everyone fun(): core.Rows  where to look for parents

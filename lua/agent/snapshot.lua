@@ -30,7 +30,7 @@ function Snapshot:all()
   return list.of(core.rows(self))
 end
 
----@param spec table  a selector
+---@param spec agent.SelectorKeys
 ---@return agent.List
 function Snapshot:find(spec)
   local rows = core.rows(self)

@@ -4,6 +4,8 @@ local options = require("agent.options")
 
 ---@type agent.ApiPart
 return function(agent)
+  --- JSON with exact integers and valid UTF-8. `object` and `array` mark a table as one or the other.
+  ---@type { encode: (fun(value: any): string), decode: (fun(text: string): any, string?), null: any, object: function, array: function }
   agent.json = {
     encode = json.encode,
     decode = json.decode,

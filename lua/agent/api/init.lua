@@ -8,7 +8,13 @@ local api = {}
 ---@param runtime agent.Runtime
 ---@return table
 function api.new(runtime)
-  local agent, parts = { sink = runtime.sinks.api, version = require("agent.version") }, {}
+  local agent, parts = {}, {}
+  --- Where records go. A policy with no sink and no sample handler gets `console`.
+  ---@type table
+  agent.sink = runtime.sinks.api
+  --- The agent's own version.
+  ---@type string
+  agent.version = require("agent.version")
   for module in pairs(package.preload) do
     parts[#parts + 1] = module:match("^agent%.api%.[%w_]+$")
   end

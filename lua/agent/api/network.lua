@@ -46,7 +46,8 @@ end
 return function(agent, runtime)
   local world = runtime.world
 
-  ---@param given table|string
+  --- Makes an HTTP request, and waits for the reply.
+  ---@param given table|string  a URL, or `url`, `method`, `headers`, `body` or `json`, `ca_file`, `timeout` and `max_reply`
   ---@return { ok: boolean, status: integer, headers: table<string, string>, body: string }?
   ---@return string? problem
   function agent.http(given)
@@ -80,7 +81,8 @@ return function(agent, runtime)
     }
   end
 
-  ---@param address string
+  --- Sends text over a socket, and waits until it has gone.
+  ---@param address string  "tcp://host:port" or "udp://host:port"
   ---@param text string
   ---@param given { timeout: number|string? }?
   ---@return true?

@@ -38,6 +38,8 @@ end
 return function(agent, runtime)
   local world = runtime.world
 
+  --- Call it with a list such as "0-3,8" for a set of CPUs. Bad text throws.
+  ---@type agent.CpusetApi
   agent.cpuset = cpuset.api(world.read, world.sysfs)
 
   --- Reads the process table now. Its rates cover the time since the last sample, or `over`.

@@ -59,6 +59,8 @@ return function(agent, runtime)
     outbox:add(record)
   end
 
+  --- Writes a line to the log. With more arguments, the first is a format.
+  ---@type table<"debug"|"info"|"warn"|"error", fun(format: any, ...: any)>
   agent.log = {}
   for _, level in ipairs(log.LEVELS) do
     agent.log[level] = function(...)

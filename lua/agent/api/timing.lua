@@ -55,6 +55,8 @@ end
 
 ---@type agent.ApiPart
 return function(agent, runtime)
+  --- Seconds since 1970.
+  ---@type fun(): number
   agent.now = runtime.world.now
 
   --- Sets how often to sample, labels that go on everything, and the budgets that stop a runaway.

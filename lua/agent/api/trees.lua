@@ -7,11 +7,13 @@ local tree = require("agent.tree")
 
 ---@type agent.ApiPart
 return function(agent, runtime)
+  --- The trees that are tracked, by name.
+  ---@type table<string, agent.TreeView>
   agent.trees = runtime.tracker.views
 
   --- Follows the processes that match, and their descendants.
   ---@param name string
-  ---@param spec table  a selector
+  ---@param spec agent.SelectorKeys
   ---@param given agent.TreeOptions?
   ---@return agent.TreeView
   function agent.track(name, spec, given)

@@ -1,10 +1,10 @@
 --- `agent eval`: runs some Lua once, and prints what it returns.
-local json = require("agent.json")
 local guard = require("core.guard")
 local live = require("agent.world.live")
 local runtimes = require("agent.runtime")
+local screens = require("agent.repl.screen")
 local script = require("agent.script")
-local show = require("agent.show")
+local sessions = require("agent.repl.session")
 local stopping = require("agent.commands.stopping")
 local task = require("agent.task")
 
@@ -15,81 +15,76 @@ local function declare(command)
   command:argument("arguments", 'For the code, as "arg".'):argname("ARGS"):args("*")
   command:option("-f --file", "Run this file instead."):argname("FILE")
   command:flag("--json", "Print one line of JSON.")
+  command:option("--attach", "Run it in the agent that has this socket."):argname("PATH")
 end
 
----@param given table
----@param globals table
----@return function?
----@return string? problem
-local function compile(given, globals)
-  if given.file then
-    return script.compile_file(given.file, globals)
+--- A signal needs no handler here: the agent ends the line of a client that has gone.
+---@param request agent.Request
+---@param path string
+local function run_attached(request, path)
+  local screen = screens.new()
+  local remote, problem = require("agent.repl.remote").open(path, screen)
+  if remote then
+    problem = task.wait(function(finish)
+      remote.on_lost, screen.on_lost = finish, finish
+      remote:evaluate(request, finish)
+    end)
+    remote:close()
   end
-  local expression = script.compile("return " .. given.chunk, "=eval", globals)
-  if expression then
-    return expression
-  end
-  return script.compile(given.chunk, "=eval", globals)
+  return not problem and 0 or nil, problem
 end
 
---- Several values make a list in JSON. Nils at the end are left out, as they mean "no problem".
-local function print_values(as_json, ...)
-  local values, count = { ... }, select("#", ...)
-  while count > 1 and values[count] == nil do
-    count = count - 1
-  end
-  for index = 1, count do
-    if not as_json then
-      values[index] = show.value(values[index])
-    elseif values[index] == nil then
-      values[index] = json.null
-    end
-  end
-  if as_json then
-    print(json.encode(count > 1 and values or values[1]))
-  elseif count > 0 then
-    print(table.concat(values, "\t"))
-  end
-end
-
-local function run(given, settings)
-  if given.file then
-    table.insert(given.arguments, 1, given.chunk)
-  elseif not given.chunk then
-    return WRONG_USAGE, 'give some Lua, or a file with -f; see "agent eval --help"'
-  end
+---@param request agent.Request
+---@param folder string
+---@param settings agent.WorldSettings
+local function run_here(request, folder, settings)
   local world, problem = live.open(settings)
   if not world then
     return nil, problem
   end
-  local folder = script.folder_of(given.file or "")
   local runtime =
-    runtimes.new(world, { folder = folder, arguments = given.arguments, on_demand = true })
-  local chunk
-  chunk, problem = compile(given, runtime.globals)
-  if not chunk then
-    return nil, problem
-  end
+    runtimes.new(world, { folder = folder, arguments = request.arguments, on_demand = true })
+  local screen = screens.new()
+  local session = sessions.new(function()
+    return runtime
+  end, screen)
   stopping.on_signals(runtime, INTERRUPTED)
   guard.interrupt_on_stop()
+  function screen.on_lost()
+    runtime:request_stop(1)
+  end
   runtime:start()
-  local evaluation
-  local ok, message = task.wait(function(finish)
-    stopping.on_request(runtime, function()
-      finish(true)
-    end)
-    evaluation = task.start(function()
-      print_values(given.json, chunk(unpack(given.arguments)))
-    end, finish)
+  problem = task.wait(function(finish)
+    stopping.on_request(runtime, finish)
+    session:evaluate(request, finish)
   end)
-  evaluation:cancel()
-  if not ok and message:find(": interrupted$") then
+  session:close()
+  if sessions.is_interruption(problem) then
     runtime:request_stop(INTERRUPTED)
-    ok, message = true, nil
+    problem = nil
   end
   runtime.tracker:report_denied_reads()
   runtime:stop()
-  return ok and (runtime.exit_status or 0) or nil, message
+  return not problem and (runtime.exit_status or 0) or nil, problem
+end
+
+local function run(given, settings)
+  local code, problem = given.chunk, nil
+  if given.file then
+    table.insert(given.arguments, 1, given.chunk)
+    code, problem = script.read(given.file)
+  end
+  if problem then
+    return nil, problem
+  elseif not code then
+    return WRONG_USAGE, 'give some Lua, or a file with -f; see "agent eval --help"'
+  end
+  local name = given.file and "@" .. given.file or "=eval"
+  local request = { code = code, name = name, arguments = given.arguments, json = given.json }
+  if given.attach then
+    return run_attached(request, given.attach)
+  end
+  return run_here(request, script.folder_of(given.file or ""), settings)
 end
 
 ---@type agent.Command

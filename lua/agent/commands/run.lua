@@ -28,6 +28,9 @@ local function declare(command)
     :argname("N")
     :convert(converter("--samples", options.count))
   command:flag("--dry-run", "Log actions, and do none.")
+  if package.preload["core.peer"] then
+    command:option("--socket", 'Listen here for "repl --attach".'):argname("PATH")
+  end
   command:flag("--init-mounts", "Report the mounts that init sees, from inside a sandbox.")
 end
 
@@ -69,11 +72,23 @@ local function run(given, settings)
     interval = given.interval,
   })
   stopping.on_signals(runtime)
+  local socket
+  if given.socket then
+    socket, problem = require("agent.repl.socket").open(given.socket, world.log, function()
+      return runtime
+    end)
+    if not socket then
+      return nil, problem
+    end
+  end
   local ok
   ok, problem = begin(runtime, given)
   if ok then
     world.log:info("running %s, with the %s source", given.policy, world.source:name())
     stopping.await_request(runtime)
+  end
+  if socket then
+    socket:close()
   end
   runtime:stop()
   return ok and runtime.exit_status, problem

@@ -12,6 +12,9 @@ for _, part in ipairs(ALL) do
   host.PARTS[#host.PARTS + 1] = collectors[part] and part
 end
 
+local METATABLE = { __name = "host" }
+
+--- The figures of the whole machine. A part that cannot be read is nil.
 ---@class agent.Host
 ---@field name string?
 ---@field uptime number?
@@ -43,7 +46,7 @@ Reader.__index = Reader
 ---@param advance boolean
 ---@return agent.Host
 function Reader:collect(advance)
-  local figures = { errors = {} }
+  local figures = setmetatable({ errors = {} }, METATABLE)
   for part, collector in pairs(self.collectors) do
     local ok, result, missing = pcall(collector, advance)
     if ok then
