@@ -142,6 +142,24 @@ describe("a simulation", function()
     assert.equal(60, sim:now() - start)
   end)
 
+  it("stops a runaway function by the policy's budget, which is not the test's", function()
+    local policy = rig.policy([[
+      agent.configure { budgets = { time = "50ms" } }
+      agent.after("1m", function() while true do end end)]])
+    local run = rig.run {
+      rig.agent,
+      "eval",
+      [[
+      local sim, began = agent.simulate(arg[1]), os.clock()
+      repeat until os.clock() - began > 0.25
+      print("still here")
+      sim:advance("1h")]],
+      policy,
+    }
+    assert.equal("still here\n", run.stdout)
+    assert.matches("policy.lua:2: stopped after 0.05s of CPU time", run.stderr)
+  end)
+
   it("refuses a test's own mistakes", function()
     local sim = simulated.policy('agent.alert("web-hot", { when = function() end })')
     for message, mistake in pairs {

@@ -11,6 +11,10 @@ local MIB = 2 ^ 20
 local DEFAULTS = { time = 1, stall = 30, memory = 256 * MIB }
 --- A sample collects the garbage once the heap is so many times its ceiling.
 local SLACK = 1.25
+local NO_TIME_LIMIT, NO_MEMORY_LIMIT = 1e9, 2 ^ 50
+
+--- A policy that is not simulated has made its budgets the process's.
+local is_claimed = false
 
 meter.describe("agent_overruns_total", "Times that a policy went over one of its budgets.")
 meter.describe("agent_lua_heap_bytes", "Memory held by Lua, garbage included.")
@@ -51,6 +55,7 @@ local CHECKS = {
 ---@field private budgets { time: number, stall: number, memory: number }
 ---@field private excused number  bytes that do not count
 ---@field private is_enforced boolean?
+---@field private is_borrowing boolean?
 ---@field private has_retired boolean?
 ---@field private offenders table<any, agent.Offender>
 ---@field private accused agent.Offender[]  in this turn
@@ -69,8 +74,13 @@ local function live_heap()
   return heap()
 end
 
---- Makes these budgets the process's.
+--- Makes these budgets the process's. A simulated policy only borrows it, and shares the heap with
+--- its test, so its memory is not limited.
 function Guard:enforce()
+  local is_real = not self.runtime.world.capture
+  if not is_real and not self.is_borrowing then
+    return
+  end
   local budgets, messages = self.budgets, core.messages
   local memory = human.bytes(budgets.memory)
   messages.time = ("stopped after %gs of CPU time without a wait (budgets.time)"):format(
@@ -81,11 +91,25 @@ function Guard:enforce()
   )
   messages.hoard = ("stopped for taking more than %s of memory (budgets.memory)"):format(memory)
   messages.leak = ("stopped as the policy's memory grew past %s (budgets.memory)"):format(memory)
-  local ok, problem = core.limit(budgets.time, budgets.stall, budgets.memory + self.excused)
+  local ceiling = is_real and budgets.memory + self.excused or NO_MEMORY_LIMIT
+  local ok, problem = core.limit(budgets.time, budgets.stall, ceiling)
   if not ok then
     self.runtime.log:problem(guard, "cannot start the watchdog: %s; loops go unguarded", problem)
   end
-  self.is_enforced = true
+  self.is_enforced, is_claimed = is_real, is_claimed or is_real
+end
+
+--- For a simulation, while it runs. Inside a real policy, the budgets of that one stay in force.
+function Guard:borrow()
+  self.is_borrowing = not is_claimed
+  self:enforce()
+end
+
+function Guard:give_back()
+  if self.is_borrowing then
+    self.is_borrowing = false
+    core.limit(NO_TIME_LIMIT, NO_TIME_LIMIT, NO_MEMORY_LIMIT)
+  end
 end
 
 ---@param given agent.Budgets
@@ -137,7 +161,10 @@ function Guard:review(offender)
   elseif offender.offence == "hoard" and not self.has_retired then
     self.has_retired, self.excused = true, held - self.budgets.memory / 2
     self:enforce()
-    self.runtime.log:error("%s has kept that memory, so it will not run until a reload", offender.what)
+    self.runtime.log:error(
+      "%s has kept that memory, so it will not run until a reload",
+      offender.what
+    )
   else
     offender.is_barred = false
     self:exhaust(held)

@@ -19,7 +19,7 @@ local UPTIME = 400 * 86400
 --- Of trees, the host and metrics. All alerts and events are kept.
 local MAX_FIGURES = 50000
 local LONGEST_WAIT = 86400
-local MAX_STEPS_AT_ONCE = 1e6
+local STEPS_PER_CALL, MAX_STEPS_AT_ONCE = 50, 1e6
 
 ---@class agent.SimulationOptions
 ---@field args string[]?  the policy's `arg`
@@ -49,6 +49,7 @@ local OPTIONS = {
 ---@field private figure_count integer
 ---@field package failure string?  the first error that the test has yet to get
 ---@field private responder (fun(action: agent.Action): table?)?
+---@field private steps_at_once integer
 ---@field private is_advancing boolean?
 local Simulation = {}
 local METATABLE = { __name = "simulation", __index = Simulation }
@@ -100,22 +101,42 @@ function Simulation:on_action(responder)
   self.responder = options.argument("a responder", responder, options.callback)
 end
 
+--- Runs a few timers.
 ---@package
----@param seconds number
----@param is_done (fun(): any)?
-function Simulation:run(seconds, is_done)
+---@param deadline number
+---@param is_done fun(): any
+---@return boolean has_more
+function Simulation:take_steps(deadline, is_done)
+  local clock = self.clock
+  local before = clock.now
+  for _ = 1, STEPS_PER_CALL do
+    if self.failure or is_done() or not clock:step(deadline) then
+      return false
+    end
+  end
+  self.steps_at_once = clock.now == before and self.steps_at_once + STEPS_PER_CALL or 0
+  if self.steps_at_once > MAX_STEPS_AT_ONCE then
+    self.failure = "the policy keeps running without letting time pass"
+  end
+  return true
+end
+
+--- Throws the first failure on the way.
+---@package
+---@param deadline number
+---@param is_done fun(): any
+function Simulation:run(deadline, is_done)
   if self.is_advancing then
     errors.misuse("the simulation is advancing already")
   end
-  local clock, steps = self.clock, 0
-  local deadline, last = clock.now + seconds, clock.now
   self.is_advancing = true
-  while not self.failure and not (is_done and is_done()) and clock:step(deadline) do
-    steps, last = clock.now == last and steps + 1 or 0, clock.now
-    if steps > MAX_STEPS_AT_ONCE then
-      self.failure = "the policy keeps running without letting time pass"
-    end
-  end
+  self.runtime.guard:borrow()
+  -- In many short calls, so that the watchdog times the policy's functions and not the whole run.
+  repeat
+    local ok, outcome = task.call("a simulation", self.take_steps, self, deadline, is_done)
+    self.failure = self.failure or not ok and outcome or nil
+  until not (ok and outcome)
+  self.runtime.guard:give_back()
   local failure = self.failure
   self.is_advancing, self.failure = false, nil
   if failure then
@@ -123,15 +144,18 @@ function Simulation:run(seconds, is_done)
   end
 end
 
---- Runs something of the runtime's that waits, while the clock moves on.
+--- Runs one of the runtime's methods that wait, while the clock moves on.
 ---@package
----@param body function
-function Simulation:run_to_end(body, ...)
+---@param method function
+---@param argument any
+function Simulation:run_to_end(method, argument)
   local has_ended = false
-  task.start(body, function(ok, result, problem)
-    has_ended, self.failure = true, self.failure or (not ok and result or problem)
-  end, ...)
-  self:run(LONGEST_WAIT, function()
+  self.clock:timer(0, function()
+    task.start(method, function(ok, result, problem)
+      has_ended, self.failure = true, self.failure or (not ok and result or problem)
+    end, self.runtime, argument)
+  end)
+  self:run(self.clock.now + LONGEST_WAIT, function()
     return has_ended
   end)
   if not has_ended then
@@ -142,7 +166,7 @@ end
 --- Stops the policy as SIGTERM would: its stop handlers run, and its queues drain.
 function Simulation:close()
   check(self)
-  self:run_to_end(self.runtime.stop, self.runtime)
+  self:run_to_end(self.runtime.stop)
 end
 
 --- Lets time pass, with all its samples, timers and actions. Throws the policy's first error.
@@ -151,12 +175,13 @@ function Simulation:advance(duration)
   check(self)
   local runtime = self.runtime or errors.misuse("time cannot pass before the policy has loaded")
   local deadline = self.clock.now + options.argument("the duration", duration, options.duration)
-  self:run(deadline - self.clock.now, function()
+  local function wants_to_stop()
     return runtime.exit_status and runtime.state == "running"
-  end)
-  if runtime.exit_status and runtime.state == "running" then
+  end
+  self:run(deadline, wants_to_stop)
+  if wants_to_stop() then
     self:close()
-    self:run(math.max(deadline - self.clock.now, 0))
+    self:run(deadline, wants_to_stop)
   end
 end
 
@@ -298,6 +323,7 @@ function simulation.new(path, given)
     staged_host = hosts.new(),
     files = { ["/sys/devices/system/cpu/online"] = "0-3\n" },
     figure_count = 0,
+    steps_at_once = 0,
   }, METATABLE)
   local world = self:make_world(source, boot_time)
   if given.setup then
@@ -314,8 +340,8 @@ function simulation.new(path, given)
       self.failure = self.failure or ("%s (in %s)"):format(message, what)
     end
   end
-  self:run_to_end(runtime.load, runtime, path)
-  self:run_to_end(runtime.start, runtime)
+  self:run_to_end(runtime.load, path)
+  self:run_to_end(runtime.start)
   return self
 end
 
