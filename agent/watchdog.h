@@ -19,7 +19,8 @@ enum watchdog_verdict {
 /* Runs on the watchdog's thread, once the main thread has been in one place for `stall_ns`. */
 typedef void watchdog_stall(uint64_t stall_ns);
 
-/* Starts the thread the first time, which needs interrupt_prepare. Returns 0 or a negative errno. */
+/* Starts the thread the first time, which needs interrupt_prepare. Returns 0 or a negative errno.
+ */
 int watchdog_limit(uint64_t cpu_ns, uint64_t stall_ns, watchdog_stall *on_stall);
 
 struct watchdog_time watchdog_now(void);

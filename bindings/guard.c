@@ -80,7 +80,8 @@ static void disarm(void) {
     guard.is_armed = false;
 }
 
-/* Garbage does not count, so this collects it. The margin keeps a full heap from doing so always. */
+/* Garbage does not count, so this collects it. The margin keeps a full heap from doing so always.
+ */
 static void weigh(lua_State *L) {
     lua_gc(L, LUA_GCCOLLECT, 0);
     size_t share = guard.ceiling / HOG_SHARE;

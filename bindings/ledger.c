@@ -180,6 +180,32 @@ static int read_account(lua_State *L) {
     return 0;
 }
 
+static double figure(lua_State *L, const char *key) {
+    lua_pushstring(L, key);
+    lua_rawget(L, 2);
+    double value = lua_tonumber(L, -1);
+    lua_pop(L, 1);
+    return value > 0 ? value : 0;
+}
+
+static int resume_account(lua_State *L) {
+    struct tree *tree = check_books(L)->tree;
+    uint32_t group = check_group(L, 3);
+    struct account *account = group == NO_GROUP ? &tree->total : tree_group(tree, group);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    /* Rounded up, so that neither falls. */
+    account->cpu.user_ns = (uint64_t)ceil(figure(L, "user_time") * 1e9);
+    account->cpu.system_ns = (uint64_t)ceil(figure(L, "system_time") * 1e9);
+    account->cpu_at_last_sample = account->cpu;
+    account->started = (uint64_t)figure(L, "started_total");
+    account->exited = (uint64_t)figure(L, "exited_total");
+    if (group == NO_GROUP) {
+        tree->restarts = (uint64_t)figure(L, "restarts_total");
+        tree->has_been_up = figure(L, "processes") > 0 || account->exited > 0;
+    }
+    return 0;
+}
+
 static int occupancy(lua_State *L) {
     struct tree *tree = check_books(L)->tree;
     uint32_t group = check_group(L, 2);
@@ -247,6 +273,7 @@ int luaopen_core_ledger(lua_State *L) {
         {"ungrouped", ungrouped},
         {"assign", assign},
         {"read", read_account},
+        {"resume", resume_account},
         {"occupancy", occupancy},
         {"reset_group", reset_group},
         {"members", members},

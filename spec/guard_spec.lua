@@ -82,7 +82,10 @@ describe("an endless loop", function()
 
   it("of blocking calls is stopped half way to a stall", function()
     local source = "agent.after(0, function() while true do os.execute('sleep 0.1') end end)"
-    survives(start(source, "stall = 1"), "policy.lua:1: stopped after holding up the agent for 0.5s")
+    survives(
+      start(source, "stall = 1"),
+      "policy.lua:1: stopped after holding up the agent for 0.5s"
+    )
   end)
 
   it("in eval has no budget, and ends at Ctrl-C", function()
@@ -132,7 +135,8 @@ end)
 
 describe("a call that cannot be interrupted", function()
   it("ends the agent, with its line", function()
-    local source = "\nagent.after(0, function() local _ = ('a'):rep(99):find(('a*'):rep(30) .. 'b') end)"
+    local source =
+      "\nagent.after(0, function() local _ = ('a'):rep(99):find(('a*'):rep(30) .. 'b') end)"
     local agent = start(source, "stall = 1"):wait()
     assert.equal(1, agent.status)
     assert.matches("policy.lua:2: stuck for 1s in a call that cannot be interrupted", agent.stderr)
@@ -176,7 +180,8 @@ describe("a memory hog", function()
   end
 
   it("in a selector is told by its first line", function()
-    local source = "\nagent.track('t', { pid = require('luv').os_getpid(), where = function() return #('x'):rep(1e9) end })"
+    local source =
+      "\nagent.track('t', { pid = require('luv').os_getpid(), where = function() return #('x'):rep(1e9) end })"
     survives(start(source, SMALL), "policy.lua:2: " .. TOO_BIG)
   end)
 

@@ -80,7 +80,11 @@ describe("as root, the agent #linux", function()
     chmod(folder, "1777")
     accepts(policy)
     chmod(folder, "777")
-    refuses("../etc/./policy.lua", "any user can write to " .. folder .. ";", { cwd = folder .. "/etc" })
+    refuses(
+      "../etc/./policy.lua",
+      "any user can write to " .. folder .. ";",
+      { cwd = folder .. "/etc" }
+    )
   end)
 
   it("looks at a link and at what it leads to", function()
@@ -144,7 +148,9 @@ describe("a policy as people save it", function()
   end
 
   it("runs as a program #linux", function()
-    local source = ("#!/usr/bin/env -S %s run --samples 1 --interval 10ms\nprint(...)"):format(rig.agent)
+    local source = ("#!/usr/bin/env -S %s run --samples 1 --interval 10ms\nprint(...)"):format(
+      rig.agent
+    )
     local policy = rig.policy(source)
     chmod(policy, "755")
     assert.matches("^first\tsecond\n", rig.run({ policy, "first", "second" }).stdout)

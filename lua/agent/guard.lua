@@ -54,6 +54,8 @@ local CHECKS = {
 ---@field private runtime agent.Runtime
 ---@field private budgets { time: number, stall: number, memory: number }
 ---@field private excused number  bytes that do not count
+---@field private inherited number  the same, until the runtimes before this one have gone
+---@field private probation integer  samples in which exhaustion shows that a reload cannot help
 ---@field private is_enforced boolean?
 ---@field private is_borrowing boolean?
 ---@field private has_retired boolean?
@@ -74,6 +76,12 @@ local function live_heap()
   return heap()
 end
 
+---@private
+---@return number bytes
+function Guard:ceiling()
+  return self.budgets.memory + self.excused + self.inherited
+end
+
 --- Makes these budgets the process's. A simulated policy only borrows it, and shares the heap with
 --- its test, so its memory is not limited.
 function Guard:enforce()
@@ -91,7 +99,7 @@ function Guard:enforce()
   )
   messages.hoard = ("stopped for taking more than %s of memory (budgets.memory)"):format(memory)
   messages.leak = ("stopped as the policy's memory grew past %s (budgets.memory)"):format(memory)
-  local ceiling = is_real and budgets.memory + self.excused or NO_MEMORY_LIMIT
+  local ceiling = is_real and self:ceiling() or NO_MEMORY_LIMIT
   local ok, problem = core.limit(budgets.time, budgets.stall, ceiling)
   if not ok then
     self.runtime.log:problem(guard, "cannot start the watchdog: %s; loops go unguarded", problem)
@@ -109,6 +117,19 @@ function Guard:give_back()
   if self.is_borrowing then
     self.is_borrowing = false
     core.limit(NO_TIME_LIMIT, NO_TIME_LIMIT, NO_MEMORY_LIMIT)
+  end
+end
+
+--- For a policy that loads while another runs, and must not pay for what that holds.
+---@param is_to_free_memory boolean
+function Guard:follow(is_to_free_memory)
+  self.inherited, self.probation = heap(), is_to_free_memory and 1 or 0
+end
+
+function Guard:forget_predecessors()
+  if self.inherited > 0 then
+    self.inherited = 0
+    self:enforce()
   end
 end
 
@@ -147,7 +168,12 @@ function Guard:exhaust(held)
     human.bytes(held),
     human.bytes(self.budgets.memory)
   )
-  self.on_exhaustion()
+  if self.probation > 0 then
+    self.runtime.log:error("loading the policy again did not free that memory; stopping")
+    self.runtime:request_stop(1)
+  else
+    self.on_exhaustion()
+  end
 end
 
 --- Once the offender's stack has gone, what is left is what the policy has kept.
@@ -156,10 +182,10 @@ end
 function Guard:review(offender)
   local is_about_memory = offender.offence == "hoard" or offender.offence == "leak"
   local held = is_about_memory and live_heap() or 0
-  if held <= self.budgets.memory + self.excused or self.runtime.state ~= "running" then
+  if held <= self:ceiling() or self.runtime.state ~= "running" then
     offender.is_barred = false
   elseif offender.offence == "hoard" and not self.has_retired then
-    self.has_retired, self.excused = true, held - self.budgets.memory / 2
+    self.has_retired, self.excused = true, held - self.inherited - self.budgets.memory / 2
     self:enforce()
     self.runtime.log:error(
       "%s has kept that memory, so it will not run until a reload",
@@ -226,9 +252,12 @@ end
 
 --- For each sample. It finds growth that no function of the policy was running for.
 function Guard:check_memory()
-  local ceiling = self.budgets.memory + self.excused
+  local ceiling = self:ceiling()
   if self.is_enforced and heap() > ceiling * SLACK and live_heap() > ceiling then
     self:exhaust(heap())
+  end
+  if self.inherited == 0 then
+    self.probation = math.max(self.probation - 1, 0)
   end
   self.runtime.meter:set("agent_lua_heap_bytes", heap())
 end
@@ -240,6 +269,8 @@ function guard.new(runtime)
     runtime = runtime,
     budgets = { time = DEFAULTS.time, stall = DEFAULTS.stall, memory = DEFAULTS.memory },
     excused = 0,
+    inherited = 0,
+    probation = 0,
     accused = {},
     offenders = setmetatable({}, { __mode = "k" }),
     wrappers = setmetatable({}, { __mode = "k" }),

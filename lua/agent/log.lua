@@ -132,6 +132,11 @@ function Log:recovered(key, format, ...)
   end
 end
 
+--- Those that last are told once more.
+function Log:forget_problems()
+  self.problems, self.problem_count = {}, 0
+end
+
 local function write_to_stderr(line)
   io.stderr:write(line)
 end

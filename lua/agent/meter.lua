@@ -74,6 +74,16 @@ function Meter:set(name, value, labels)
   self:figure(name, "gauge", labels).value = value
 end
 
+--- Adds the counters of the meter that this one replaces.
+---@param old agent.Meter
+function Meter:adopt(old)
+  for _, figure in ipairs(old.figures) do
+    if figure.kind == "counter" and figure.value then
+      self:add(figure.name, figure.value, figure.labels)
+    end
+  end
+end
+
 --- A record of type "metric" for each figure.
 ---@param time number
 ---@return table[]

@@ -11,12 +11,16 @@ meter.describe("agent_records_refused_total", "Metrics and events over the limit
 ---@field private runtime agent.Runtime
 ---@field private metrics table[]
 ---@field private urgent table[]
+---@field private heir agent.Outbox?
 ---@field private cancel_flush fun()?
 local Outbox = {}
 Outbox.__index = Outbox
 
 ---@param record table
 function Outbox:add(record)
+  if self.heir then
+    return record.type ~= "metric" and self.heir:add(record)
+  end
   local runtime = self.runtime
   local waiting = record.type == "metric" and self.metrics or self.urgent
   if #waiting >= MAX_RECORDS then
@@ -51,6 +55,15 @@ function Outbox:flush()
   local urgent = self:take_urgent()
   if #urgent > 0 then
     self.runtime.sinks:write(urgent)
+  end
+end
+
+--- For a reload. Metrics stay behind, since the new policy gives its own.
+---@param heir agent.Outbox
+function Outbox:forward_to(heir)
+  self.heir = heir
+  for _, record in ipairs(self:take_urgent()) do
+    heir:add(record)
   end
 end
 

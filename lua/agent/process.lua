@@ -19,8 +19,9 @@ local worlds = setmetatable({}, { __mode = "kv" })
 
 --- Lets the processes and snapshots of this world find their way back to it.
 ---@param world agent.World
-function process.register(world)
-  worlds[world.source] = world
+---@param source core.Source?  if not the world's main one
+function process.register(world, source)
+  worlds[source or world.source] = world
 end
 
 ---@param object agent.Process|agent.Snapshot

@@ -20,6 +20,8 @@ meter.describe("agent_errors_total", "Errors thrown by a policy's functions or b
 
 --- How long a stop waits for each of its stages, in seconds.
 local GRACE = { tasks = 2, handlers = 10, queues = 10, cleanup = 60, sinks = 5 }
+--- After a reload, an action that is under way gets as long as a command does by default.
+local RETIREMENT = 30
 
 ---@class agent.Closable
 ---@field close fun(self: any)
@@ -28,6 +30,7 @@ local GRACE = { tasks = 2, handlers = 10, queues = 10, cleanup = 60, sinks = 5 }
 ---@field folder string?  where `require` looks first
 ---@field arguments string[]?  `arg`
 ---@field interval number?  wins over the policy's
+---@field is_successor boolean?  it loads while another runs
 ---@field on_demand boolean?  sample only once something asks for samples
 
 ---@class agent.Runtime: agent.SinkRuntime
@@ -211,16 +214,36 @@ function Runtime:load(path)
   return ok or nil, not ok and self.guard:explain(message) or nil
 end
 
+--- Nothing here can fail, so a reload happens wholly or not at all.
+---@private
+---@param old agent.Runtime
+function Runtime:adopt(old)
+  self.log:forget_problems()
+  self.windows:adopt(old.windows)
+  self.tracker:adopt(old.tracker)
+  old.state = "stopping"
+  self.meter:adopt(old.meter)
+  old.meter = self.meter
+  self.alerts:adopt(old.alerts)
+  self.sampler:adopt(old.sampler)
+end
+
 --- Opens the sinks, reads the baseline and starts the timers.
+---@param predecessor agent.Runtime?  to take over from. If this fails, it is as it was
 ---@return true?
 ---@return string? problem
-function Runtime:start()
-  local ok, problem = self.sinks:start()
+function Runtime:start(predecessor)
+  local ok, problem = self.sinks:start(predecessor and predecessor.sinks)
   if not ok then
     return nil, problem
   end
   self.state = "running"
-  if not self.settings.on_demand then
+  for _, tree in ipairs(self.tracker.trees) do
+    tree:fingerprint()
+  end
+  if predecessor then
+    self:adopt(predecessor)
+  elseif not self.settings.on_demand then
     self.sampler:start()
   end
   for _, starter in ipairs(self.starters) do
@@ -274,18 +297,30 @@ function Runtime:finish(stage)
   self:await(tasks, GRACE[stage])
 end
 
+---@private
+---@param queue_seconds number
+function Runtime:wind_down(queue_seconds)
+  self.queues:drain(queue_seconds)
+  self:finish("cleanup")
+  self:await(self.tasks, GRACE.tasks)
+  self.sampler.outbox:flush()
+  self.sinks:flush(GRACE.sinks)
+end
+
 --- Lets what is under way finish, flushes the sinks and closes. Waits, for a bounded time.
 function Runtime:stop()
   if self.state == "running" then
     self.state = "stopping"
     self.sampler:stop()
     self:finish("handlers")
-    self.queues:drain(GRACE.queues)
-    self:finish("cleanup")
-    self:await(self.tasks, GRACE.tasks)
-    self.sampler.outbox:flush()
-    self.sinks:flush(GRACE.sinks)
+    self:wind_down(GRACE.queues)
   end
+  self:close()
+end
+
+--- As `stop`, for one that has been replaced. The agent goes on, so no stop handler runs.
+function Runtime:retire()
+  self:wind_down(RETIREMENT)
   self:close()
 end
 

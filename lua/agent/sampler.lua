@@ -35,6 +35,7 @@ meter.describe("agent_source_info", "Where processes are read from.")
 ---@field private runtime agent.Runtime
 ---@field private observers fun(sample: agent.Sample, records: table[])[]
 ---@field last_at number  when that was, on the monotonic clock
+---@field private due number  the next sample
 ---@field private cancel_timer fun()?
 local Sampler = {}
 Sampler.__index = Sampler
@@ -123,6 +124,7 @@ end
 function Sampler:schedule(due)
   local world = self.runtime.world
   self:stop()
+  self.due = due
   self.cancel_timer = world.timer(due - world.monotonic(), function()
     -- Samples keep to a grid, but those missed in a stall are not made up for.
     local is_late = world.monotonic() - due > self.interval / 2
@@ -154,6 +156,18 @@ function Sampler:start()
   self:schedule(self.last_at + math.min(self.interval, FIRST_SPAN))
   self:read_host()
   runtime.tracker:update(false)
+end
+
+--- Instead of `start`. The next sample is never put off, so no run of reloads can starve it.
+---@param old agent.Sampler
+function Sampler:adopt(old)
+  local world = self.runtime.world
+  old:stop()
+  old.outbox:forward_to(self.outbox)
+  self.count, self.last_at, self.host = old.count, old.last_at, old.host
+  self.runtime.meter:set("agent_source_info", 1, { source = world.source:name() })
+  self:schedule(math.min(old.due, world.monotonic() + math.min(self.interval, FIRST_SPAN)))
+  self.runtime.tracker:update(false)
 end
 
 --- Says that something needs samples.

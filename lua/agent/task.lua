@@ -44,7 +44,12 @@ end
 function Task:resume(...)
   local outer, outer_hurried = current, hurried
   current, hurried, self.abandon = self, nil, nil
-  self:after_resume(outer, outer_hurried, guard.enter(self.thread), coroutine.resume(self.thread, ...))
+  self:after_resume(
+    outer,
+    outer_hurried,
+    guard.enter(self.thread),
+    coroutine.resume(self.thread, ...)
+  )
 end
 
 --- Ends a waiting task where it stands. Its `on_end` is not called.

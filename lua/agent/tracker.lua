@@ -3,6 +3,7 @@ local core_snapshot = require("core.snapshot")
 local errors = require("agent.errors")
 local ledgers = require("core.ledger")
 local meter = require("agent.meter")
+local process = require("agent.process")
 local snapshot = require("agent.snapshot")
 
 local tracker = {}
@@ -30,6 +31,8 @@ meter.describe("agent_denied_reads_total", "Process fields refused for lack of p
 ---@field scanned_at number?
 ---@field private runtime agent.Runtime
 ---@field private ledger core.Ledger?
+---@field private descriptor integer?  turns readable when the ledger has records to take
+---@field private heir agent.Tracker?  has the ledger, and the trees whose commands have yet to end
 ---@field private is_shared boolean?  a script may hold the last scan
 ---@field private is_updating boolean?
 ---@field private closed_books core.Books[]
@@ -69,6 +72,9 @@ end
 
 ---@param tree agent.Tree
 function Tracker:remove(tree)
+  if self.heir then
+    return self.heir:remove(tree)
+  end
   local rest = {}
   for _, other in ipairs(self.trees) do
     rest[#rest + 1] = other ~= tree and other or nil
@@ -77,34 +83,70 @@ function Tracker:remove(tree)
   table.insert(self.closed_books, tree.books)
 end
 
---- Follows forks and exits from now on. The first scan must come after this.
----@private
----@return string? problem
-function Tracker:open_ledger()
-  local ledger, descriptor = ledgers.new(self.runtime.world.source)
-  if not ledger then
-    return ("cannot follow forks and exits: %s; try --source procfs"):format(descriptor)
+--- Whether a closed tree of this name is still ending its command.
+---@param name string
+---@return boolean
+function Tracker:is_winding_down(name)
+  for _, tree in ipairs(self.trees) do
+    if tree.name == name and tree.is_closed then
+      return true
+    end
   end
-  self.ledger = ledger
-  if descriptor then
-    self.stop_following = self.runtime.world.on_readable(descriptor --[[@as integer]], function()
+  return false
+end
+
+---@private
+function Tracker:follow_records()
+  local ledger = assert(self.ledger)
+  self.stop_following = self.descriptor
+    and self.runtime.world.on_readable(self.descriptor, function()
       if ledger:drain() > MOST_WAITING then
         self:update(false)
       end
     end)
+end
+
+--- Follows forks and exits from now on. The first scan must come after this.
+---@private
+---@param source core.Source
+---@return string? problem
+function Tracker:open_ledger(source)
+  local ledger, descriptor = ledgers.new(source)
+  if not ledger then
+    return ("cannot follow forks and exits: %s; try --source procfs"):format(descriptor)
   end
+  self.ledger, self.descriptor = ledger, descriptor --[[@as integer?]]
+  self:follow_records()
+end
+
+--- A source's records go to one ledger. So a policy that looks at its trees while the old one still
+--- runs sees them through a source that has none.
+---@private
+---@return core.Source?
+---@return string? problem
+function Tracker:choose_source()
+  local runtime = self.runtime
+  if not (runtime.settings.is_successor and runtime.state == "loading") then
+    return runtime.world.source
+  end
+  local spare, problem = runtime.world.spare_source()
+  if spare then
+    process.register(runtime.world, spare)
+  end
+  return spare, problem
 end
 
 ---@private
 ---@return string? problem
 function Tracker:scan()
   local world = self.runtime.world
-  local problem = not self.ledger and #self.trees > 0 and self:open_ledger()
-  if problem then
+  local source, problem = self:choose_source()
+  problem = problem or source and not self.ledger and #self.trees > 0 and self:open_ledger(source)
+  if problem or not source then
     return problem
   end
   local latest
-  latest, problem = world.source:scan(self.snapshot, tracker.LEAST_SPAN)
+  latest, problem = source:scan(self.snapshot, tracker.LEAST_SPAN)
   if not latest then
     return ("cannot read the process table: %s"):format(problem)
   end
@@ -213,7 +255,9 @@ end
 ---@param is_sample boolean
 ---@param holds_events boolean?  until the caller has had its chance to add handlers
 function Tracker:update(is_sample, holds_events)
-  if self.is_updating or self.runtime.state == "closed" then
+  if self.heir then
+    return self.heir:update(is_sample, holds_events)
+  elseif self.is_updating or self.runtime.state == "closed" then
     return
   end
   if self.cancel_update then
@@ -238,6 +282,41 @@ function Tracker:records(time)
     tree:add_records(records, time)
   end
   return records
+end
+
+--- Takes over the ledger, and each tree from the one of its name. Those with no heir are closed.
+---@param old agent.Tracker
+function Tracker:adopt(old)
+  old:update(false)
+  old:close()
+  self:close()
+  self.ledger, self.descriptor, self.closed_books = old.ledger, old.descriptor, old.closed_books
+  self.snapshot, self.is_shared, self.scanned_at = old.snapshot, old.is_shared, old.scanned_at
+  self.has_warned, self.events = old.has_warned, {}
+  if self.ledger then
+    self:follow_records()
+  end
+  local by_name, inherited, trees = {}, {}, { unpack(self.trees) }
+  for _, former in ipairs(old.trees) do
+    by_name[former.name] = not former.is_closed and former or by_name[former.name]
+  end
+  for _, tree in ipairs(trees) do
+    local former = by_name[tree.name]
+    if tree:succeed(former) then
+      inherited[former] = true
+    end
+  end
+  for _, former in ipairs(old.trees) do
+    trees[#trees + 1] = not inherited[former] and former or nil
+  end
+  self.trees, old.heir, old.snapshot = trees, self, nil
+  for _, former in ipairs(old.trees) do
+    if inherited[former] then
+      former:step_down()
+    else
+      former:close()
+    end
+  end
 end
 
 function Tracker:close()

@@ -56,6 +56,11 @@ function Books:assign(groups) end
 ---@param group integer?
 function Books:read(into, group) end
 
+--- Starts the counters of new books, or of one group, from figures that `read` gave.
+---@param figures table
+---@param group integer?
+function Books:resume(figures, group) end
+
 ---@param group integer?
 ---@return integer unfinished  members whose exit has yet to be announced
 ---@return integer links  while there are any, the group's number is in use

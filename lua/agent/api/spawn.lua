@@ -1,13 +1,11 @@
 --- `agent.spawn`: a command as a tree, which lives no longer than the agent.
+local commands = require("agent.tree.command")
 local matching = require("agent.tree.matching")
 local options = require("agent.options")
 local selector = require("agent.selector")
 local tree = require("agent.tree")
 
-local DEFAULT_STOP_TIMEOUT, LONGEST_STOP_TIMEOUT = 5, 50
-local POLL_SECONDS = 0.05
---- A tree that forks while it is being killed needs more than one.
-local KILL_ROUNDS = 20
+local LONGEST_STOP_TIMEOUT = 50
 
 ---@type table<string, agent.Check>
 local OPTIONS = {
@@ -29,36 +27,6 @@ for name, check in pairs(tree.OPTIONS) do
   OPTIONS[name] = check
 end
 
---- Waits until the tree is empty, or `seconds` have passed.
----@param spawned agent.Tree
----@param seconds number
----@return boolean is_empty
-local function await_end(spawned, seconds)
-  local runtime = spawned.runtime
-  local deadline = runtime.world.monotonic() + seconds
-  repeat
-    runtime:sleep(POLL_SECONDS)
-    runtime.tracker:update(false)
-  until spawned.view.processes == 0 or runtime.world.monotonic() >= deadline
-  return spawned.view.processes == 0
-end
-
----@param spawned agent.Tree
----@param timeout number
-local function terminate(spawned, timeout)
-  spawned.runtime.tracker:update(false)
-  if spawned.view:signal("TERM") == 0 or await_end(spawned, timeout) then
-    return
-  end
-  spawned.runtime.log:warn('tree "%s" outlived TERM by %gs; killing it', spawned.name, timeout)
-  for _ = 1, KILL_ROUNDS do
-    spawned.view:signal("KILL")
-    if await_end(spawned, 0) then
-      return
-    end
-  end
-end
-
 ---@param spawned agent.Tree
 ---@param argv string[]
 ---@param given table
@@ -66,31 +34,32 @@ end
 local function launch(spawned, argv, given)
   local runtime, world = spawned.runtime, spawned.runtime.world
   local membership = spawned.membership --[[@as agent.Matching]]
+  local command = commands.new()
   -- Its baseline comes first, so that all its CPU counts and its start is an event.
   spawned:ensure_baseline()
-  local pid, problem = world.spawn(argv, given, function(status)
-    spawned.view.status = status
-    runtime.tracker:update(false)
-    -- Its pid is free for another now.
-    membership.selector = nil
-  end)
+  local pid, problem = world.spawn(argv, given, command.on_exit)
   if not pid then
     return ('cannot start %s for tree "%s": %s'):format(argv[1], spawned.name, problem)
   end
-  spawned.view.pid, membership.selector = pid, selector.compile({ pid = pid }, world)
-
-  local timeout = given.stop_timeout or DEFAULT_STOP_TIMEOUT
-  local at_stop = runtime:when_stopping("cleanup", "stopping a command", function()
-    terminate(spawned, timeout)
-  end)
-  function spawned.wind_down(finish)
-    runtime:spawn("stopping a command", function()
-      terminate(spawned, timeout)
-      at_stop:close()
-      finish()
-    end)
-  end
+  command.pid, membership.selector = pid, selector.compile({ pid = pid }, world)
+  command:hand_to(spawned)
   runtime.tracker:update(false, true)
+end
+
+--- After a reload it may be running already, or an earlier version may still hold its ports.
+---@param spawned agent.Tree
+---@param argv string[]
+---@param given table
+local function launch_declared(spawned, argv, given)
+  local runtime = spawned.runtime
+  while runtime.tracker:is_winding_down(spawned.name) and not spawned.is_closed do
+    runtime:sleep(commands.POLL_SECONDS)
+  end
+  local is_wanted = runtime.state == "running" and not spawned.is_closed and not spawned.command
+  local problem = is_wanted and launch(spawned, argv, given)
+  if problem then
+    runtime.log:error(problem)
+  end
 end
 
 ---@type agent.ApiPart
@@ -107,16 +76,14 @@ return function(agent, runtime)
     argv = options.argument("the command", argv, options.command)
     local checked = options.check("spawn", given, OPTIONS)
     local spawned = tree.new(runtime, name, matching.new(runtime, name), checked)
+    spawned.definition = { argv, cwd = checked.cwd, env = checked.env, output = checked.output }
     local rehearse, problem = runtime.world.rehearse, nil
     if rehearse then
       local text = ('start %s as tree "%s"'):format(table.concat(argv, " "), name)
       rehearse { kind = "spawn", text = text, name = name, argv = argv }
     elseif runtime.state == "loading" then
       runtime:when_started(function()
-        problem = not spawned.is_closed and launch(spawned, argv, checked)
-        if problem then
-          runtime.log:error(problem)
-        end
+        runtime:spawn("starting a command", launch_declared, spawned, argv, checked)
       end)
     else
       problem = launch(spawned, argv, checked)

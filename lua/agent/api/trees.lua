@@ -22,6 +22,8 @@ return function(agent, runtime)
     local checked = options.check("track", given, tree.OPTIONS)
     local membership = residence.new(runtime.world, name, spec)
       or matching.new(runtime, name, compiled)
-    return tree.new(runtime, name, membership, checked).view
+    local tracked = tree.new(runtime, name, membership, checked)
+    tracked.definition = spec
+    return tracked.view
   end
 end

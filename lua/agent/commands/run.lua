@@ -1,9 +1,7 @@
 --- `agent run`: a policy, until it is stopped.
 local live = require("agent.world.live")
 local options = require("agent.options")
-local runtimes = require("agent.runtime")
-local script = require("agent.script")
-local stopping = require("agent.commands.stopping")
+local service = require("agent.commands.service")
 
 --- Turns one of the checks of `options` into a converter for argparse.
 ---@param flag string
@@ -34,28 +32,6 @@ local function declare(command)
   command:flag("--init-mounts", "Report the mounts that init sees, from inside a sandbox.")
 end
 
----@param runtime agent.Runtime
----@param given table
----@return true?
----@return string? problem
-local function begin(runtime, given)
-  local ok, problem = runtime:load(given.policy)
-  if not ok then
-    return nil, problem
-  end
-  local sampler = runtime.sampler
-  if runtime.sinks:is_empty() and sampler.handlers:is_empty() then
-    runtime.api.sink.console()
-  end
-  function sampler.after_sample()
-    if sampler.count == given.samples then
-      sampler:stop()
-      runtime:request_stop(0)
-    end
-  end
-  return runtime:start()
-end
-
 local function run(given, settings)
   settings.rehearse = given.dry_run
     and function(action)
@@ -65,34 +41,26 @@ local function run(given, settings)
   if not world then
     return nil, problem
   end
-  given.arguments[0] = given.policy
-  local runtime = runtimes.new(world, {
-    folder = script.folder_of(given.policy),
-    arguments = given.arguments,
-    interval = given.interval,
-  })
-  stopping.on_signals(runtime)
-  local socket
+  local running, socket, status = service.new(world, given), nil, nil
   if given.socket then
     socket, problem = require("agent.repl.socket").open(given.socket, world.log, function()
-      return runtime
+      return running.runtime
     end)
     if not socket then
       return nil, problem
     end
   end
-  local ok
-  ok, problem = begin(runtime, given)
-  if ok then
-    world.log:info("running %s, with the %s source", given.policy, world.source:name())
-    stopping.await_request(runtime)
-  end
+  status, problem = running:run()
   if socket then
     socket:close()
   end
-  runtime:stop()
-  return ok and runtime.exit_status, problem
+  running:stop()
+  return status, problem
 end
 
 ---@type agent.Command
-return { summary = "Run a policy until it is stopped.", declare = declare, run = run }
+return {
+  summary = "Run a policy until it is stopped. SIGHUP reloads it.",
+  declare = declare,
+  run = run,
+}

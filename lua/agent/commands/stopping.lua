@@ -1,11 +1,10 @@
 --- How a command that runs a runtime comes to its end.
 local loop = require("agent.world.loop")
-local task = require("agent.task")
 
 local stopping = {}
 
 --- The first SIGINT or SIGTERM asks for an orderly stop, and a second ends the wait for it.
----@param runtime agent.Runtime
+---@param runtime agent.Runtime|agent.Service
 ---@param status integer?  0 by default
 function stopping.on_signals(runtime, status)
   local first_at
@@ -32,14 +31,6 @@ function stopping.on_request(runtime, callback)
   if runtime.exit_status then
     runtime.on_stop_request()
   end
-end
-
---- Waits until a signal or the policy asks the runtime to stop.
----@param runtime agent.Runtime
-function stopping.await_request(runtime)
-  task.wait(function(finish)
-    stopping.on_request(runtime, finish)
-  end)
 end
 
 return stopping

@@ -183,6 +183,29 @@ function Groups:indexes_of(group)
   return group.indexes
 end
 
+--- Forgets all groups, as for new books.
+function Groups:clear()
+  for key in pairs(self.views) do
+    self.views[key] = nil
+  end
+  self.all, self.by_label, self.free, self.highest = {}, {}, {}, 0
+  self.other = self:make(groups.OTHER, 0)
+end
+
+--- Carries on with the groups of the tree that this one replaces, under the same numbers.
+---@param old agent.Groups
+---@param keeps_members boolean  if not, those that get no member go at once
+function Groups:succeed(old, keeps_members)
+  self.free, self.highest = table.move(old.free, 1, #old.free, 1, {}), old.highest
+  for _, former in ipairs(old.all) do
+    local heir = former == old.other and self.other or self:make(former.view.key, former.number)
+    self.tree:copy_figures(former.view, heir.view)
+    heir.has_been_up, heir.is_occupied = former.has_been_up, keeps_members and former.is_occupied
+    heir.empty_since = not keeps_members and -math.huge or former.empty_since
+    self:show(heir)
+  end
+end
+
 --- Nil once the group has expired.
 ---@param subject agent.TreeView
 ---@return agent.Group?
@@ -200,12 +223,8 @@ function groups.new(tree, by)
     by = by,
     what = ('the by function of tree "%s"'):format(tree.name),
     views = {},
-    all = {},
-    by_label = {},
-    free = {},
-    highest = 0,
   }, Groups)
-  self.other = self:make(groups.OTHER, 0)
+  self:clear()
   return self
 end
 

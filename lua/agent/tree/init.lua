@@ -1,6 +1,7 @@
 --- A tracked tree: its books in the ledger, its figures, its events and its records.
 local errors = require("agent.errors")
 local fields = require("agent.fields")
+local fingerprint = require("agent.fingerprint")
 local groups = require("agent.tree.groups")
 local handlers = require("agent.handlers")
 local options = require("agent.options")
@@ -20,6 +21,7 @@ local tree = {}
 ---@field top integer?  export only so many groups
 ---@field top_by string?
 ---@field export boolean?  false keeps it from the sinks
+---@field stop_timeout number|string?  for `agent.spawn`: from TERM to KILL
 
 ---@type table<string, agent.Check>
 tree.OPTIONS = {
@@ -52,11 +54,16 @@ local EVENTS = { start = true, exit = true, group_exit = true, change = true }
 ---@field groups agent.Groups?
 ---@field reducers agent.Reducer[]
 ---@field handlers table<string, agent.Handlers|agent.Reactions>
+---@field definition any  its selector, or its command
+---@field command agent.SpawnedCommand?
 ---@field wind_down fun(finish: fun())?  ends its command
 ---@field private has_left boolean?  the ledger
 ---@field package ranking agent.Ranking?
 ---@field figure_names table<string, true>
 ---@field private changes integer
+---@field private shape string?
+---@field private inherited table?  the counters that its books will start from
+---@field private is_heir boolean?  it has yet to measure the books that it took over
 local Tree = {}
 Tree.__index = Tree
 
@@ -67,14 +74,27 @@ function Tree:ensure_baseline()
   end
 end
 
+---@private
+---@param ledger core.Ledger
+function Tree:open_books(ledger)
+  self.books = ledger:add_tree {
+    descendants = self.options.descendants ~= false,
+    groups = not not self.groups,
+  }
+  if self.inherited then
+    self.books:resume(self.inherited)
+    for _, group in ipairs(self.groups and self.groups.all or {}) do
+      self.books:resume(group.view, group.number)
+    end
+  end
+end
+
 ---@param ledger core.Ledger
 ---@param update agent.Update
 function Tree:judge(ledger, update)
-  self.books = self.books
-    or ledger:add_tree {
-      descendants = self.options.descendants ~= false,
-      groups = not not self.groups,
-    }
+  if not self.books then
+    self:open_books(ledger)
+  end
   local is_heard = not (self.handlers.start:is_empty() and self.handlers.exit:is_empty())
   -- A command's first events come before its caller can listen.
   if is_heard or self.wind_down then
@@ -148,9 +168,9 @@ end
 --- Reads the settled books.
 ---@param update agent.Update
 function Tree:measure(update)
-  local figures, is_baseline = self.view, self.is_new
+  local figures, is_baseline = self.view, self.is_new or self.is_heir
   local core_mhz = self.runtime.sampler:core_mhz()
-  self.is_new, figures.stale = false, false
+  self.is_new, self.is_heir, figures.stale = false, nil, false
   self.books:read(figures)
   self.membership:amend(figures, update)
   usage.complete(figures, core_mhz)
@@ -239,6 +259,71 @@ function Tree:add_records(records, time)
   end
 end
 
+--- Equal for trees that would have the same members in the same groups. The first answer stands,
+--- since a policy's functions may change their own variables as they run.
+---@return string
+function Tree:fingerprint()
+  local given, is_cgroup = self.options, self.membership.resume ~= nil
+  self.shape = self.shape
+    or fingerprint { self.definition, given.descendants ~= false, is_cgroup, given.by }
+  return self.shape
+end
+
+---@param from table
+---@param to table
+function Tree:copy_figures(from, to)
+  for name in pairs(self.figure_names) do
+    to[name] = rawget(from, name)
+  end
+end
+
+--- Forgets what it measured while its policy was loading, and takes over from the tree of its name.
+--- If that was defined otherwise, only the counters carry on.
+---@param old agent.Tree?
+---@return boolean has_its_books
+function Tree:succeed(old)
+  local is_same = old ~= nil and not old.is_new and old:fingerprint() == self:fingerprint()
+  local figures = {}
+  self:copy_figures(old and old.view or {}, figures)
+  self:copy_figures(figures, self.view)
+  self.books, self.is_new, self.changes = nil, not is_same, 0
+  if self.groups then
+    self.groups:clear()
+  end
+  if old and old.groups and self.groups then
+    self.groups:succeed(old.groups, is_same)
+    if old.ranking and self.ranking then
+      self.ranking:succeed(old.ranking)
+    end
+  end
+  if old and is_same then
+    self.books, self.is_heir = old.books, true
+    self.membership = self.membership.resume and old.membership or self.membership
+    if old.command then
+      old.command:hand_to(self)
+    end
+  else
+    self.inherited = figures
+    if self.membership.resume then
+      self.membership:resume(figures)
+    end
+  end
+  return is_same
+end
+
+---@private
+function Tree:close_handlers()
+  for _, listening in pairs(self.handlers) do
+    listening:close()
+  end
+end
+
+--- For one whose heir has its books. What is still at work may go on reading and signalling it.
+function Tree:step_down()
+  self.is_closed, self.wind_down = true, nil
+  self:close_handlers()
+end
+
 --- Its name is free at once. One that has a command to end stays in the ledger until then.
 function Tree:close()
   if self.is_closed then
@@ -247,9 +332,7 @@ function Tree:close()
   local tracker = self.runtime.tracker
   self.is_closed, tracker.views[self.name] = true, nil
   self.runtime.windows:forget(self)
-  for _, listening in pairs(self.handlers) do
-    listening:close()
-  end
+  self:close_handlers()
   local function leave()
     self.has_left = true
     tracker:remove(self)

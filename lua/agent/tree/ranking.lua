@@ -116,6 +116,15 @@ function Ranking:export(add)
   end
 end
 
+--- Call it once the groups have succeeded theirs.
+---@param old agent.Ranking
+function Ranking:succeed(old)
+  self.rest = old.rest
+  for _, former in ipairs(old.tree.groups.all) do
+    self.standings[self.tree.groups.by_label[former.label]] = old.standings[former]
+  end
+end
+
 ---@param tree agent.Tree
 ---@return agent.Ranking
 function ranking.new(tree)

@@ -113,6 +113,12 @@ function Residence:amend(figures, update)
   figures.throttled_time = self.reading.throttled_time
 end
 
+---@param figures table
+function Residence:resume(figures)
+  self.total = { user_time = figures.user_time or 0, system_time = figures.system_time or 0 }
+  self.has_changed, self.last, self.sampled = true, nil, nil
+end
+
 --- Nil unless the selector is one cgroup key alone, and this host's cgroups can be read.
 ---@param world agent.World
 ---@param name string  the tree's

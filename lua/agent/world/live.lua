@@ -14,6 +14,7 @@ local live = {}
 ---@class agent.World
 ---@field log agent.Log
 ---@field source core.Source
+---@field spare_source (fun(): core.Source?, string?)?  another, of a kind that follows no records
 ---@field procfs string
 ---@field sysfs string
 ---@field host agent.HostReader
@@ -118,12 +119,18 @@ function live.open(settings)
     return nil, problem
   end
   local procfs, sysfs = settings.procfs or "/proc", settings.sysfs or "/sys"
-  local cgroups
+  local cgroups, spare
   ---@type agent.World
   local world = {
     log = settings.log,
     rehearse = settings.rehearse,
     source = source,
+    spare_source = function()
+      if not spare then
+        spare, problem = sources.open(sources.KINDS[#sources.KINDS], settings.procfs)
+      end
+      return spare, problem
+    end,
     procfs = procfs,
     sysfs = sysfs,
     host = require("agent.host").new {

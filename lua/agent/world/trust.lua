@@ -39,7 +39,12 @@ end
 local function objection_to(path, stat)
   if not is_trusted(stat.uid) then
     local command = stat.type == "link" and "chown -h root" or "chown root"
-    return ('%s belongs to user %d; "%s %s" mends that'):format(path, stat.uid, command, quoted(path))
+    return ('%s belongs to user %d; "%s %s" mends that'):format(
+      path,
+      stat.uid,
+      command,
+      quoted(path)
+    )
   end
   -- In a sticky folder, only the owner of an entry can replace it.
   if stat.type == "link" or stat.type == "directory" and bit.band(stat.mode, STICKY) > 0 then

@@ -1,0 +1,241 @@
+--- Keeps a policy running: starts it, replaces it at SIGHUP, and stops it.
+local loop = require("agent.world.loop")
+local meter = require("agent.meter")
+local runtimes = require("agent.runtime")
+local script = require("agent.script")
+local stopping = require("agent.commands.stopping")
+local systemd = require("agent.world.systemd")
+local task = require("agent.task")
+
+local service = {}
+
+--- A top level that waits for longer would hold up every later reload.
+local LONGEST_RELOAD = 30
+
+local RELOADS, IS_CURRENT = "agent_reloads_total", "agent_last_reload_successful"
+meter.describe(RELOADS, "Times that the policy was loaded again.")
+meter.describe(IS_CURRENT, "0 while an old policy runs, because the new one failed to load.")
+
+---@class agent.ServiceSettings
+---@field policy string
+---@field arguments string[]
+---@field interval number?
+---@field samples integer?  stop after so many
+
+---@class agent.Service
+---@field world agent.World
+---@field log agent.Log
+---@field runtime agent.Runtime  the one in charge
+---@field private settings agent.ServiceSettings
+---@field private systemd agent.Systemd
+---@field private exit_status integer?
+---@field private wanted_reload "signal"|"memory"|nil
+---@field private retiring integer  runtimes that are finishing their work
+---@field private wake fun()?  ends the present wait
+local Service = {}
+Service.__index = Service
+
+--- From the loop, so that whoever causes it can finish its turn.
+---@private
+function Service:stir()
+  loop.timer(0, function()
+    if self.wake then
+      self.wake()
+    end
+  end)
+end
+
+---@private
+---@param condition fun(): any
+function Service:await(condition)
+  while not condition() do
+    task.wait(function(finish)
+      self.wake = finish
+    end)
+    self.wake = nil
+  end
+end
+
+--- The first status stands.
+---@param status integer
+function Service:request_stop(status)
+  self.exit_status = self.exit_status or status
+  self:stir()
+end
+
+--- However many come during a reload, one more follows it.
+---@package
+---@param cause "signal"|"memory"
+function Service:request_reload(cause)
+  self.wanted_reload = self.wanted_reload == "memory" and "memory" or cause
+  self:stir()
+end
+
+---@package
+---@param is_successor boolean
+---@return agent.Runtime
+function Service:new_runtime(is_successor)
+  local settings = self.settings
+  local runtime = runtimes.new(self.world, {
+    folder = script.folder_of(settings.policy),
+    arguments = { [0] = settings.policy, unpack(settings.arguments) },
+    interval = settings.interval,
+    is_successor = is_successor,
+  })
+  function runtime.sampler.after_sample()
+    if runtime.sampler.count == settings.samples then
+      runtime.sampler:stop()
+      self:request_stop(0)
+    end
+    if self.retiring == 0 then
+      runtime.guard:forget_predecessors()
+    end
+  end
+  function runtime.guard.on_exhaustion()
+    self:request_reload("memory")
+  end
+  return runtime
+end
+
+--- Gives up when the agent is asked to stop.
+---@private
+---@param runtime agent.Runtime
+---@param seconds number?
+---@return string? problem
+function Service:load(runtime, seconds)
+  local outcome, policy = nil, self.settings.policy
+  local function conclude(problem)
+    outcome = outcome or { problem = problem }
+    self:stir()
+  end
+  local cancel_timer = loop.timer(seconds or math.huge, function()
+    conclude(("%s was still loading after %gs"):format(policy, seconds))
+  end)
+  local loading = task.start(runtime.load, function(ok, result, problem)
+    conclude(not ok and result or problem)
+  end, runtime, policy)
+  self:await(function()
+    return outcome or self.exit_status
+  end)
+  cancel_timer()
+  loading:cancel()
+  return outcome and outcome.problem
+end
+
+---@private
+---@param runtime agent.Runtime  that has loaded
+---@param predecessor agent.Runtime?
+---@return string? problem
+function Service:start(runtime, predecessor)
+  if runtime.sinks:is_empty() and runtime.sampler.handlers:is_empty() then
+    runtime.api.sink.console()
+  end
+  local ok, problem = runtime:start(predecessor)
+  if ok then
+    self.runtime = runtime
+    stopping.on_request(runtime, function()
+      self:request_stop(runtime.exit_status)
+    end)
+    runtime.meter:add(RELOADS, predecessor and 1 or 0, { result = "ok" })
+    runtime.meter:add(RELOADS, 0, { result = "failed" })
+    runtime.meter:set(IS_CURRENT, 1)
+  end
+  return problem
+end
+
+---@private
+---@param runtime agent.Runtime
+function Service:retire(runtime)
+  self.retiring = self.retiring + 1
+  task.start(runtime.retire, function(ok, problem)
+    if not ok then
+      self.runtime:report("a reload", problem)
+    end
+    self.retiring = self.retiring - 1
+    self:stir()
+  end, runtime)
+end
+
+---@private
+function Service:reload()
+  local cause, old, policy = self.wanted_reload, self.runtime, self.settings.policy
+  self.wanted_reload = nil
+  self.systemd:reloading()
+  local new = self:new_runtime(true)
+  new.guard:follow(cause == "memory")
+  local problem = self:load(new, LONGEST_RELOAD)
+  problem = problem or not self.exit_status and self:start(new, old)
+  if self.runtime == new then
+    -- The old policy's memory is on its way out.
+    self.wanted_reload = self.wanted_reload ~= "memory" and self.wanted_reload or nil
+    self:retire(old)
+    self.log:info("reloaded %s%s", policy, cause == "memory" and ", to free its memory" or "")
+    self.systemd:ready("running " .. policy)
+    return
+  end
+  new:close()
+  old.guard:enforce()
+  if problem then
+    old.meter:add(RELOADS, 1, { result = "failed" })
+    old.meter:set(IS_CURRENT, 0)
+    local sequel = cause == "memory" and "stopping" or "the old policy carries on"
+    self.log:error("reload failed: %s; %s", problem, sequel)
+    self.systemd:ready("running an old policy, since " .. problem)
+  end
+  if cause == "memory" then
+    self:request_stop(1)
+  end
+end
+
+--- Waits until a signal or the policy asks for a stop.
+---@return integer? status
+---@return string? problem
+function Service:run()
+  local policy = self.settings.policy
+  local problem = self:load(self.runtime)
+  problem = problem or not self.exit_status and self:start(self.runtime) or nil
+  if self.runtime.state == "running" then
+    self.log:info("running %s, with the %s source", policy, self.world.source:name())
+    self.systemd:ready("running " .. policy)
+  end
+  while not problem and not self.exit_status do
+    self:await(function()
+      return self.exit_status or self.wanted_reload
+    end)
+    if not self.exit_status then
+      self:reload()
+    end
+  end
+  return not problem and self.exit_status or nil, problem
+end
+
+--- Waits, for a bounded time.
+function Service:stop()
+  self.systemd:stopping()
+  self:await(function()
+    return self.retiring == 0
+  end)
+  self.runtime:stop()
+end
+
+--- It listens for signals from now on.
+---@param world agent.World
+---@param settings agent.ServiceSettings
+---@return agent.Service
+function service.new(world, settings)
+  local self = setmetatable({
+    world = world,
+    log = world.log,
+    settings = settings,
+    systemd = systemd.connect(world.log),
+    retiring = 0,
+  }, Service)
+  self.runtime = self:new_runtime(false)
+  stopping.on_signals(self)
+  loop.on_signal("sighup", function()
+    self:request_reload("signal")
+  end)
+  return self
+end
+
+return service

@@ -1,0 +1,95 @@
+--- The command of a spawned tree. It may outlive that tree, since a reload hands it to another.
+local commands = {}
+
+commands.POLL_SECONDS = 0.05
+local DEFAULT_STOP_TIMEOUT = 5
+--- A tree that forks while it is being killed needs more than one.
+local KILL_ROUNDS = 20
+
+---@class agent.SpawnedCommand
+---@field pid integer
+---@field on_exit fun(status: integer)
+---@field package status integer?
+---@field package tree agent.Tree
+---@field private at_stop agent.Closable?
+---@field private is_ending boolean?
+local Command = {}
+Command.__index = Command
+
+--- Waits until the tree is empty, or `seconds` have passed.
+---@param spawned agent.Tree
+---@param seconds number
+---@return boolean is_empty
+local function await_end(spawned, seconds)
+  local runtime = spawned.runtime
+  local deadline = runtime.world.monotonic() + seconds
+  repeat
+    runtime:sleep(commands.POLL_SECONDS)
+    runtime.tracker:update(false)
+  until spawned.view.processes == 0 or runtime.world.monotonic() >= deadline
+  return spawned.view.processes == 0
+end
+
+---@param spawned agent.Tree
+---@param timeout number
+local function terminate(spawned, timeout)
+  spawned.runtime.tracker:update(false)
+  if spawned.view:signal("TERM") == 0 or await_end(spawned, timeout) then
+    return
+  end
+  spawned.runtime.log:warn('tree "%s" outlived TERM by %gs; killing it', spawned.name, timeout)
+  for _ = 1, KILL_ROUNDS do
+    spawned.view:signal("KILL")
+    if await_end(spawned, 0) then
+      return
+    end
+  end
+end
+
+--- Waits. Many programs take a second TERM as an order to quit at once, so only one is sent.
+---@private
+function Command:finish()
+  local timeout = self.tree.options.stop_timeout or DEFAULT_STOP_TIMEOUT
+  if self.is_ending then
+    await_end(self.tree, timeout + KILL_ROUNDS * commands.POLL_SECONDS)
+  else
+    self.is_ending = true
+    terminate(self.tree, timeout)
+  end
+end
+
+--- From now on, closing `tree` or stopping its runtime ends the command.
+---@param tree agent.Tree
+function Command:hand_to(tree)
+  if self.at_stop then
+    self.at_stop:close()
+  end
+  self.tree, tree.command = tree, self
+  tree.view.pid, tree.view.status = self.pid, self.status
+  self.at_stop = tree.runtime:when_stopping("cleanup", "stopping a command", function()
+    self:finish()
+  end)
+  function tree.wind_down(leave)
+    tree.runtime:spawn("stopping a command", function()
+      self:finish()
+      self.at_stop:close()
+      leave()
+    end)
+  end
+end
+
+---@return agent.SpawnedCommand
+function commands.new()
+  local self = setmetatable({}, Command)
+  function self.on_exit(status)
+    local tree = self.tree
+    self.status, tree.view.status = status, status
+    tree.runtime.tracker:update(false)
+    -- Its pid is free for another now.
+    local membership = tree.membership --[[@as agent.Matching]]
+    membership.selector = nil
+  end
+  return self
+end
+
+return commands
