@@ -1,0 +1,72 @@
+# One agent on each Linux client, which has it installed and allows raw_exec.
+#
+#   nomad job run tree-agent.nomad.hcl
+
+variable "program" {
+  type    = string
+  default = "/usr/bin/tree-agent"
+}
+
+variable "policy" {
+  description = "A file on the machine that submits the job."
+  type        = string
+  default     = "policy.lua"
+}
+
+job "tree-agent" {
+  type      = "system"
+  node_pool = "all"
+
+  constraint {
+    attribute = "${attr.kernel.name}"
+    value     = "linux"
+  }
+
+  group "agent" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "tree-agent"
+      provider = "nomad"
+      port     = "metrics"
+
+      check {
+        type     = "http"
+        path     = "/healthz"
+        interval = "5s"
+        timeout  = "2s"
+      }
+    }
+
+    restart {
+      mode = "delay"
+    }
+
+    task "agent" {
+      # The other drivers give a task a pid namespace of its own.
+      driver = "raw_exec"
+
+      config {
+        command = var.program
+        args    = ["run", "--log-format", "json", "${NOMAD_TASK_DIR}/policy.lua"]
+      }
+
+      # Lua's {{ }} are tables, so the template gets delimiters that no policy has.
+      template {
+        data            = file(var.policy)
+        destination     = "local/policy.lua"
+        left_delimiter  = "<<nomad"
+        right_delimiter = "nomad>>"
+      }
+
+      kill_timeout = "15s"
+
+      resources {
+        cpu    = 100
+        memory = 128
+      }
+    }
+  }
+}
