@@ -16,6 +16,13 @@ static void join_path(const char *parts, size_t size, char *path) {
     }
 }
 
+static bool is_whole(const struct wire_record *wire, size_t size) {
+    if (wire->kind != WIRE_EXEC)
+        return wire->kind <= WIRE_FINAL && wire->args_size == 0 && wire->exe_size == 0;
+    return wire->args_size <= WIRE_ARGS_LIMIT && wire->exe_size <= WIRE_EXE_LIMIT &&
+           size >= sizeof *wire + wire->args_size + wire->exe_size;
+}
+
 void bpf_record_deliver(const void *bytes, size_t size, record_handler *handler, void *context) {
     static const enum record_kind kinds[] = {
         [WIRE_FORK] = RECORD_FORK,
@@ -25,6 +32,8 @@ void bpf_record_deliver(const void *bytes, size_t size, record_handler *handler,
     };
     struct wire_record wire = {0};
     memcpy(&wire, bytes, size < sizeof wire ? size : sizeof wire);
+    if (!is_whole(&wire, size))
+        return;
     struct record record = {
         .kind = kinds[wire.kind],
         .time_ns = wire.time_ns,

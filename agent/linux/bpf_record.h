@@ -1,4 +1,4 @@
-/* Turns a record of the ring into the ledger's form. */
+/* Turns a record of the ring into the ledger's form. One whose sizes don't add up is dropped. */
 #pragma once
 
 #include "agent/source.h"

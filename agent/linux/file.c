@@ -45,7 +45,7 @@ struct value file_read(int directory, const char *path, size_t limit) {
 }
 
 struct value file_number_after(const char *text, const char *key) {
-    for (const char *found = strstr(text, key); found; found = strstr(found + 1, key)) {
+    for (const char *found = strstr(text, key); found && *found; found = strstr(found + 1, key)) {
         if (found != text && found[-1] != '\n')
             continue;
         const char *digits = found + strlen(key);

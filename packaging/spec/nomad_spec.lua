@@ -80,20 +80,17 @@ local function start_nomad()
   local script = 'ip link set lo up && exec "$0" "$@"'
   local env = { TMPDIR = folder, NOMAD_ADDR = "http://127.0.0.1:4646", CHECKPOINT_DISABLE = "1" }
   local configuration = rig.write(folder .. "/nomad.hcl", CONFIGURATION)
-  local nomad = rig.start(
-    {
-      "unshare",
-      "--net",
-      "--pid",
-      "--mount-proc",
-      "--kill-child",
-      "sh",
-      "-c",
-      script,
-      unpack(nomad_command("agent", "-dev", "-config", configuration)),
-    },
-    { env = env }
-  )
+  local nomad = rig.start({
+    "unshare",
+    "--net",
+    "--pid",
+    "--mount-proc",
+    "--kill-child",
+    "sh",
+    "-c",
+    script,
+    unpack(nomad_command("agent", "-dev", "-config", configuration)),
+  }, { env = env })
   nomad:await("node registration complete", 60)
   return function(...)
     local argv = { "nsenter", "--net", "--target", tostring(nomad.pid), ... }

@@ -1,0 +1,21 @@
+/* What the BPF task iterator writes. */
+#include "agent/linux/bpf_scan.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    int iterator = memfd_create("iterator", 0);
+    assert(pwrite(iterator, data, size, 0) == (ssize_t)size);
+    struct snapshot *snapshot = snapshot_new(0, NULL);
+    assert(bpf_scan_read(iterator, snapshot) == 0);
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct process *row = &snapshot->rows[i];
+        assert(row->pid != 0 && row->threads > 0 && strlen(row->comm) < PROCESS_COMM_SIZE);
+    }
+    snapshot_release(snapshot);
+    close(iterator);
+    return 0;
+}
