@@ -8,7 +8,7 @@ install uninstall: export PREFIX := $(PREFIX)
 install uninstall: export SYSCONFDIR := $(SYSCONFDIR)
 install uninstall: export DESTDIR := $(DESTDIR)
 
-.PHONY: install uninstall deb test-packaging
+.PHONY: install uninstall deb test-packaging test-systemd
 
 install: ## Install as tree-agent, and as agent if that name is free; PREFIX, DESTDIR, SYSCONFDIR
 	@$(INSTALL_FOR) build
@@ -29,3 +29,9 @@ test-packaging: ## Run the specs of the package, the unit and the Nomad job, or 
 	@$(INSTALL_FOR) build test deb packaging
 	@$(MAKE) $(IN_PARALLEL) --silent all $(BUILD)/agent.d.lua workloads
 	@$(LUAJIT) tools/run_specs.lua $(BUILD)/agent $(SPEC_JOBS) $(PACKAGING_SPEC)
+
+test-systemd: ## Run the package's unit under a real systemd, in the guest
+	@$(INSTALL_FOR) build guest deb packaging
+	@$(MAKE) $(IN_PARALLEL) --silent all workloads
+	@GUEST_EXTRA=packaging/spec/guest/pack.sh sh tools/guest/run.sh $(BUILD) \
+		packaging/spec/guest/systemd_spec.lua

@@ -14,7 +14,11 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 # As shared libraries, the two runtimes ignore UBSan's log_path, and a child's report would be lost.
 SANITIZE_LINK := -static-libasan -static-libubsan
 
-.PHONY: help run test sanitize
+# Those of the readers, the writers, the HTTP server and client, and the watchdog.
+THREADED_SPEC := $(wildcard $(patsubst %,spec/%_spec.lua,fake_proc files host sinks prometheus \
+	network run_push run_sinks guard))
+
+.PHONY: help run test sanitize tsan
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z_.]+:.*## / { printf "  make %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,3 +36,9 @@ test: ## Install what is missing, build, and run the specs, or SPEC=file
 sanitize: ## The same under ASan, its leak check and UBSan, in build/sanitize
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)' \
 		LDFLAGS='$(SANITIZE_LINK)'
+
+# TSan cannot find room for its shadow where addresses are as random as newer kernels make them.
+tsan: ## Run the specs of the threaded parts under TSan, or SPEC=file, in build/tsan
+	@setarch --addr-no-randomize $(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan \
+		CFLAGS='-O1 -g -fsanitize=thread' \
+		SPEC='$(if $(filter file,$(origin SPEC)),$(THREADED_SPEC),$(SPEC))'

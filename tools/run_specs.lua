@@ -32,7 +32,11 @@ end
 ---@return string[]
 local function environment_reporting_to(folder)
   local variables, list = uv.os_environ(), {}
-  local defaults = { ASAN_OPTIONS = "detect_leaks=1", UBSAN_OPTIONS = "print_stacktrace=1", TSAN_OPTIONS = "second_deadlock_stack=1" }
+  local defaults = {
+    ASAN_OPTIONS = "detect_leaks=1",
+    UBSAN_OPTIONS = "print_stacktrace=1",
+    TSAN_OPTIONS = "second_deadlock_stack=1",
+  }
   for name, default in pairs(defaults) do
     variables[name] = ("%s:%s:log_path=%s/sanitizer"):format(default, variables[name] or "", folder)
   end

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: run.sh BUILD SPEC...
 # Runs specs in an emulated machine with Debian's kernel. It needs no privilege, and has no network.
+# GUEST_EXTRA names a script that changes the guest's files, in $root, before they are packed.
 set -eu
 
 build=$1
@@ -48,6 +49,7 @@ pack_files() {
     cp tools/run_specs.lua "$root/project/tools"
     cp tools/guest/init "$root"
     echo "$@" >"$root/specs"
+    [ -z "${GUEST_EXTRA:-}" ] || . "$GUEST_EXTRA"
     chmod -R a+rX "$root"
     (cd "$root" && find . | busybox cpio -o -H newc -R 0:0 2>/dev/null) >"$work/initramfs"
     rm -rf "$root"

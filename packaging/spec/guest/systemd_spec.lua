@@ -1,0 +1,114 @@
+-- The package's own unit, under systemd as the first process of a guest: see `make test-systemd`.
+local rig = require("spec.support.rig")
+local support = require("packaging.spec.support")
+local uv = require("luv")
+
+local must = support.must
+
+local POLICY = "/etc/tree-agent/policy.lua"
+local SHIPPED = rig.read(POLICY)
+
+local function property(name)
+  return must({ "systemctl", "show", "--value", "--property", name, "tree-agent" }):match("[^\n]*")
+end
+
+local function log()
+  return rig.read("/run/agent.log") or ""
+end
+
+local function await_metric(pattern)
+  local page
+  local ok, found = pcall(rig.eventually, pattern, function()
+    page = rig.run({ "wget", "-qO-", "http://127.0.0.1:9741/metrics" }).stdout
+    return page:match("\n" .. pattern)
+  end)
+  return assert(ok and found, ("no %s in:\n%s\n%s"):format(pattern, page, log()))
+end
+
+local function start(policy, settings)
+  os.remove("/run/agent.log")
+  rig.write(POLICY, policy)
+  rig.write("/run/systemd/system/tree-agent.service.d/spec.conf", settings or "")
+  must { "systemctl", "daemon-reload" }
+  rig.defer(function()
+    must { "systemctl", "stop", "tree-agent" }
+    rig.run { "systemctl", "reset-failed", "tree-agent" }
+  end)
+  return rig.run({ "systemctl", "start", "tree-agent" }).status == 0
+end
+
+--- The settings that the manual gives after `words`.
+local function from_manual(words)
+  local manual = rig.read("/usr/share/doc/tree-agent/install.md")
+  return assert(manual:match(words .. ".-```ini\n(.-)```"))
+end
+
+describe("tree-agent.service", function()
+  it("starts with BPF, reports the host's own mounts, reloads, and stops cleanly", function()
+    assert(start(SHIPPED), log())
+    local pid = property("MainPID")
+    assert.matches("with the bpf source", log())
+    assert.matches("\nSeccomp:%s+2\n", rig.read(("/proc/%s/status"):format(pid)))
+    await_metric('agent_group_processes{[^\n]*"specs.service"')
+    assert.equal("0", await_metric('agent_host_filesystem_read_only{[^\n]*"/"[^\n]*} (%d)'))
+
+    rig.write(POLICY, SHIPPED .. 'agent.track("added", { pid = 1 })')
+    must { "systemctl", "reload", "tree-agent" }
+    await_metric('agent_tree_up{tree="added"} 1')
+    assert.not_matches("warn", log())
+
+    rig.write(POLICY, "agent.trak()")
+    assert.not_equal(0, rig.run({ "systemctl", "reload", "tree-agent" }).status)
+    await_metric('agent_tree_up{tree="added"} 1')
+    assert.equal(pid, property("MainPID"))
+
+    must { "systemctl", "stop", "tree-agent" }
+    assert.equal("success", property("Result"))
+  end)
+
+  it("is not ready with a broken policy", function()
+    assert.is_false(start("agent.trak()"))
+    assert.matches("policy.lua:1:", log())
+  end)
+
+  it("feeds the watchdog, which restarts it once it hangs", function()
+    assert(start(SHIPPED, "[Service]\nWatchdogSec=3\nRestartSec=0\nWatchdogSignal=KILL"), log())
+    rig.pause(4)
+    assert.equal("0", property("NRestarts"))
+    uv.kill(tonumber(property("MainPID")), "sigstop")
+    rig.eventually("a restart", function()
+      return property("NRestarts") == "1" and property("ActiveState") == "active"
+    end)
+  end)
+
+  it("lets a policy call systemctl and write its own folders, and no others", function()
+    local policy = [[
+      agent.on("sample", function()
+        local function writable(folder) return io.open(folder .. "/probe", "w") ~= nil end
+        print("probed", agent.exec({ "systemctl", "restart", "idle" }).ok,
+          writable("."), writable("/var/log/tree-agent"), writable("/etc"), writable("/home"))
+      end)]]
+    rig.write(
+      "/run/systemd/system/idle.service",
+      "[Service]\nExecStart=sleep 600\nStandardOutput=null"
+    )
+    assert(start(policy), log())
+    local found = rig.eventually("the probe", function()
+      return log():match("probed\t([^\n]*)\n")
+    end)
+    assert.equal("true\ttrue\ttrue\tfalse\tfalse", found)
+  end)
+
+  it("loads BPF without root, given the manual's settings", function()
+    assert(start(SHIPPED, from_manual("only watches")), log())
+    assert.matches("with the bpf source", log())
+    assert.not_matches("\nUid:%s+0", rig.read(("/proc/%s/status"):format(property("MainPID"))))
+    await_metric('agent_group_processes{[^\n]*"specs.service"')
+  end)
+
+  it("reserves cores, given the manual's settings", function()
+    local policy = 'print("reserved", #assert(agent.partition("spec"):reserve("db", 2)))'
+    assert(start(policy, from_manual("[Pp]artitions")), log())
+    assert.matches("reserved\t2", log())
+  end)
+end)
