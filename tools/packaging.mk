@@ -32,6 +32,6 @@ test-packaging: ## Run the specs of the package, the unit and the Nomad job, or 
 
 test-systemd: ## Run the package's unit under a real systemd, in the guest
 	@$(INSTALL_FOR) build guest deb packaging
-	@$(MAKE) $(IN_PARALLEL) --silent all workloads
+	@$(MAKE) $(IN_PARALLEL) --silent all $(BUILD)/agent.d.lua workloads
 	@GUEST_EXTRA=packaging/spec/guest/pack.sh sh tools/guest/run.sh $(BUILD) \
 		packaging/spec/guest/systemd_spec.lua

@@ -14,9 +14,10 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 # As shared libraries, the two runtimes ignore UBSan's log_path, and a child's report would be lost.
 SANITIZE_LINK := -static-libasan -static-libubsan
 
-# Those of the readers, the writers, the HTTP server and client, and the watchdog.
+# Those of the readers, the writers, the HTTP server and client, and the watchdog. Not that of
+# the guards: TSan holds a signal back until the next call of libc, which an endless loop never makes.
 THREADED_SPEC := $(wildcard $(patsubst %,spec/%_spec.lua,fake_proc files host sinks prometheus \
-	network run_push run_sinks guard))
+	network run_push run_sinks))
 
 .PHONY: help run test sanitize tsan
 

@@ -129,12 +129,16 @@ describe("what is installed", function()
     )
   end)
 
-  it("has every example, and a policy for the service, and they load from there", function()
+  it("has the examples, the definitions and a policy for the service", function()
     local policies =
       { prefix .. "/etc/tree-agent/policy.lua", prefix .. "/share/tree-agent/scripts/overview.lua" }
     for _, policy in ipairs(policies) do
       assert.matches("is fine", must({ prefix .. "/bin/agent", "check", policy }, { cwd = "/" }))
     end
+    assert.matches(
+      "function agent.track",
+      rig.read(prefix .. "/share/tree-agent/types/agent.d.lua")
+    )
     must { "diff", "-r", "scripts", prefix .. "/share/tree-agent/scripts" }
   end)
 end)

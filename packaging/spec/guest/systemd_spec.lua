@@ -52,6 +52,12 @@ describe("tree-agent.service", function()
     await_metric('agent_group_processes{[^\n]*"specs.service"')
     assert.equal("0", await_metric('agent_host_filesystem_read_only{[^\n]*"/"[^\n]*} (%d)'))
 
+    local socket = "/run/tree-agent/socket"
+    assert.equal(
+      "true\n",
+      must { "tree-agent", "eval", "--attach", socket, "agent.trees.units.up" }
+    )
+
     rig.write(POLICY, SHIPPED .. 'agent.track("added", { pid = 1 })')
     must { "systemctl", "reload", "tree-agent" }
     await_metric('agent_tree_up{tree="added"} 1')
