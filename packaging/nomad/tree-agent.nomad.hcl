@@ -48,17 +48,21 @@ job "tree-agent" {
       # The other drivers give a task a pid namespace of its own.
       driver = "raw_exec"
 
-      config {
-        command = var.program
-        args    = ["run", "--log-format", "json", "${NOMAD_TASK_DIR}/policy.lua"]
+      env {
+        POLICY = file(var.policy)
       }
 
-      # Lua's {{ }} are tables, so the template gets delimiters that no policy has.
-      template {
-        data            = file(var.policy)
-        destination     = "local/policy.lua"
-        left_delimiter  = "<<nomad"
-        right_delimiter = "nomad>>"
+      # Not a template: other users can write to a task's folders, so root takes no policy from there.
+      config {
+        command = "/bin/sh"
+        args = ["-ec", <<-END
+          file=$(mktemp)
+          printenv POLICY >"$file"
+          exec 3<"$file"
+          rm "$file"
+          exec "$0" run --log-format json /dev/fd/3
+          END
+        , var.program]
       }
 
       kill_timeout = "15s"
