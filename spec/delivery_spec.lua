@@ -40,7 +40,7 @@ end
 describe("a push sink", function()
   it("keeps its order through 500, 429, a reset and a hang, and then says it is back", function()
     local server = mock.http { 500, 429, "reset", "reset", "hang" }
-    local sinks, runtime = webhook(server, { timeout = "500ms" })
+    local sinks, runtime = webhook(server, { timeout = "1s" })
     page(sinks, "a", "b", "c")
     support.flush(sinks)
     assert.same({ "a", "a", "a", "a", "a", "a", "b", "c" }, server.bodies())

@@ -145,7 +145,10 @@ end
 function otlp.partial_failure(reply)
   local answer = json.decode(reply)
   local partial = type(answer) == "table" and answer.partialSuccess
-  local rejected = type(partial) == "table" and tonumber(partial.rejectedDataPoints) or 0
+  if type(partial) ~= "table" then
+    return nil
+  end
+  local rejected = tonumber(partial.rejectedDataPoints) or 0
   if rejected > 0 then
     local reason = type(partial.errorMessage) == "string" and partial.errorMessage
     return { problem = "some points: " .. (reason or "no reason given"), rejected = rejected }

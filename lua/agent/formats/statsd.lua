@@ -50,9 +50,7 @@ end)
 ---@param one agent.Series
 ---@return number?
 local function amount_of(one)
-  local value, previous =
-    one.value, --[[@as number]]
-    one.previous
+  local value, previous = assert(one.value), one.previous
   if not number.is_finite(value) then
     return nil
   elseif one.kind == "gauge" then

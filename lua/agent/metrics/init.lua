@@ -115,7 +115,7 @@ function Collector:report_limits()
     self,
     format .. advice,
     is_total and MAX_SERIES or MAX_SERIES_OF_METRIC,
-    largest.name
+    assert(largest).name
   )
 end
 

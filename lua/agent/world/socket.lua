@@ -19,7 +19,7 @@ local PROBLEMS = {
 ---@field target agent.Target
 ---@field texts string[]
 ---@field on_end fun(problem: string?)?  nil once it has ended
----@field timer uv.uv_timer_t
+---@field timer any
 ---@field handle any  the socket
 local Sending = {}
 Sending.__index = Sending
