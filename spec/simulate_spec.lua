@@ -103,7 +103,7 @@ describe("a simulation", function()
       agent.emit { first = true }
       agent.on("sample", function() for n = 1, 999 do agent.gauge("g", n) end end)]])
     sim:advance("5m")
-    assert.is_true(#sim.records > 50000 and #sim.records <= 55001)
+    assert.is_true(#sim.records > 20000 and #sim.records <= 22001)
     assert.same({ "event", "metric" }, { sim.records[1].type, sim.records[#sim.records].type })
   end)
 

@@ -81,8 +81,8 @@ describe("a window", function()
     play(sim, { 10, 30, 20 })
     local window = tree.groups[100]:over("1m")
     assert.same({ 30, 5 }, { window:max("rss"), tree.groups[101]:over("1m"):max("rss") })
-    local groups = sim.runtime.windows.archives.tree.web.groups
-    assert.is_nil(groups[100][1].columns.threads)
+    local groups = sim.runtime.windows.shelves.tree.web[60].histories
+    assert.is_nil(groups[100].columns.threads)
     sim:exit(100)
     sim:advance("2m")
     assert.is_nil(groups[100])
@@ -97,10 +97,10 @@ describe("a window", function()
     new.runtime.windows:adopt(old.runtime.windows)
     play(new, { 30 })
     assert.equal(20, tree:over("10s"):delta("rss"))
-    local own = new.runtime.windows.archives.tree.web.own
-    assert.equal(2, #own)
+    local shelves = new.runtime.windows.shelves.tree.web
+    assert.truthy(shelves[60])
     new:advance("62m")
-    assert.equal(1, #own)
+    assert.truthy(shelves[10] and not shelves[60])
   end)
 
   it("refuses mistakes", function()

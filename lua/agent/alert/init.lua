@@ -1,5 +1,6 @@
 --- One alert: a condition, and the state that it has put each of its subjects in.
 local actions = require("agent.alert.actions")
+local clear = require("table.clear")
 local errors = require("agent.errors")
 local human = require("agent.human")
 local meter = require("agent.meter")
@@ -62,6 +63,8 @@ meter.describe("agent_alert_firing", "Whether the alert fires; with groups, for 
 ---@field is_closed boolean?
 ---@field actions agent.AlertActions
 ---@field private what string
+---@field private whole table<string, table>  the one subject, where there are no groups
+---@field private round agent.Round
 ---@field private gauge agent.Figure
 ---@field private changed agent.Instance[]  in this sample
 local Alert = {}
@@ -208,24 +211,55 @@ function Alert:holds_for(key, subject, sample, now)
 end
 
 ---@private
----@param key any
+---@param instance agent.Instance
 ---@param subject table
----@param sample agent.Sample
 ---@param now number
-function Alert:judge(key, subject, sample, now)
-  local ok, is_true = self.runtime:call(self.what, self.options.when, subject)
-  local instance = self.memory.instances[key]
-  if not ok or self.is_closed then
-    return
-  elseif is_true then
-    self:holds_for(key, subject, sample, now)
-  elseif instance and instance.state ~= "resolved" then
-    instance.false_at, self.subjects[key] = instance.false_at or now, subject
-    local wait = instance.state == "firing" and self.options.resolve_after
-    if actions.has_lasted(instance.false_at, now, wait) then
-      self:resolve(instance)
-    end
+function Alert:fails_for(instance, subject, now)
+  instance.false_at, self.subjects[instance.key] = instance.false_at or now, subject
+  local wait = instance.state == "firing" and self.options.resolve_after
+  if actions.has_lasted(instance.false_at, now, wait) then
+    self:resolve(instance)
   end
+end
+
+--- The subjects of one sample. The tables serve again for the next.
+---@class agent.Round
+---@field keys any[]
+---@field subjects table[]
+---@field verdicts table<integer, boolean>  a hole where the condition threw
+---@field count integer
+---@field at integer  the one that is being tested
+
+--- One protected call serves all the subjects, up to one that throws.
+---@param when function
+---@param round agent.Round
+local function test_from(when, round)
+  local subjects, verdicts = round.subjects, round.verdicts
+  for index = round.at, round.count do
+    round.at = index
+    verdicts[index] = not not when(subjects[index])
+  end
+end
+-- It calls the policy, which is never compiled.
+jit.off(test_from)
+
+---@private
+---@param subjects table<any, table>  by key
+---@return agent.Round
+function Alert:test(subjects)
+  local round, count = self.round, 0
+  clear(round.subjects)
+  clear(round.verdicts)
+  for key, subject in pairs(subjects) do
+    count = count + 1
+    round.keys[count], round.subjects[count] = key, subject
+  end
+  round.count, round.at = count, 0
+  while round.at < count do
+    round.at = round.at + 1
+    self.runtime:call(self.what, test_from, self.options.when, round)
+  end
+  return round
 end
 
 ---@param a agent.Instance
@@ -249,28 +283,40 @@ function Alert:announce_changes()
   end
 end
 
+--- Nil while they are not known.
+---@private
+---@param sample agent.Sample
+---@return table<any, table>?
+function Alert:present_subjects(sample)
+  local watched = self.watched
+  if watched and watched.is_closed then
+    return NOTHING
+  elseif watched and (watched.is_new or watched.kind == "series" and watched.view.stale) then
+    return nil
+  end
+  self.whole[WHOLE] = watched and watched.view or sample
+  return watched and rawget(watched.view, "groups") or self.whole
+end
+
 ---@param sample agent.Sample
 ---@param now number  its time on the monotonic clock
 function Alert:evaluate(sample, now)
-  local watched = self.watched
-  local whole = watched and watched.view or sample
-  local groups = watched and (watched.is_closed and NOTHING or rawget(whole, "groups"))
-  if
-    watched
-    and not watched.is_closed
-    and (watched.is_new or watched.kind == "series" and whole.stale)
-  then
+  local subjects = self:present_subjects(sample)
+  local round = subjects and self:test(subjects)
+  if not subjects or not round or self.is_closed then
     return
-  elseif groups then
-    for key, group in pairs(groups) do
-      self:judge(key, group, sample, now)
-    end
-  else
-    self:judge(WHOLE, whole, sample, now)
   end
-  for key, instance in pairs(self.memory.instances) do
-    local is_present = groups and groups[key] or not groups and key == WHOLE
-    if not is_present and instance.state ~= "resolved" then
+  local instances = self.memory.instances
+  for index = 1, round.count do
+    local key, verdict = round.keys[index], round.verdicts[index]
+    if verdict then
+      self:holds_for(key, round.subjects[index], sample, now)
+    elseif verdict == false and instances[key] and instances[key].state ~= "resolved" then
+      self:fails_for(instances[key], round.subjects[index], now)
+    end
+  end
+  for key, instance in pairs(instances) do
+    if not subjects[key] and instance.state ~= "resolved" then
       self:resolve(instance)
     end
   end
@@ -342,6 +388,8 @@ function alert.new(runtime, name, given)
     memory = { instances = {}, runs = {} },
     subjects = {},
     changed = {},
+    whole = {},
+    round = { keys = {}, subjects = {}, verdicts = {} },
     gauge = runtime.meter:figure("agent_alert_firing", "gauge", { alert = name }),
   }, Alert)
   self.gauge.value, self.actions = 0, actions.new(self)

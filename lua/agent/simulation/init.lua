@@ -17,7 +17,7 @@ local DEFAULT_START = 1735689600
 --- So that a process can be given an age.
 local UPTIME = 400 * 86400
 --- Of trees, the host and metrics. All alerts and events are kept.
-local MAX_FIGURES = 50000
+local MAX_FIGURES = 20000
 local LONGEST_WAIT = 86400
 local STEPS_PER_CALL, MAX_STEPS_AT_ONCE = 50, 1e6
 

@@ -4,6 +4,7 @@ local fields = require("agent.fields")
 local fingerprint = require("agent.fingerprint")
 local groups = require("agent.tree.groups")
 local handlers = require("agent.handlers")
+local new_table = require("table.new")
 local options = require("agent.options")
 local ranking = require("agent.tree.ranking")
 local reactions = require("agent.reactions")
@@ -39,6 +40,7 @@ tree.OPTIONS = {
   end,
 }
 
+local RECORD_SLOTS = 32
 local EVENTS = { start = true, exit = true, group_exit = true, change = true }
 
 ---@class agent.Tree: agent.Watchable
@@ -241,7 +243,9 @@ function Tree:add_records(records, time)
     return
   end
   local function add(label, figures)
-    local record = { type = "tree", time = time, name = self.name, group = label }
+    -- Growing a table step by step would cost more than filling it.
+    local record = new_table(0, RECORD_SLOTS)
+    record.type, record.time, record.name, record.group = "tree", time, self.name, label
     record.labels = self.options.labels
     for name in pairs(self.figure_names) do
       record[name] = rawget(figures, name)

@@ -5,8 +5,10 @@ local history = require("agent.window.history")
 local all = {}
 
 local MAX_SPANS = 16
---- How long a new policy has to ask for a history of the old one, besides the history's own span.
+--- How long a new policy has to ask for a span of the old one, besides that span itself.
 local CLAIM_SECONDS = 3600
+--- The key of a tree's own history, among those of its groups.
+local WHOLE = "\0"
 local NOTHING = {}
 
 --- A tree or a series: what windows and alerts work on.
@@ -19,25 +21,36 @@ local NOTHING = {}
 ---@field is_new boolean?  it has no figures yet
 ---@field is_closed boolean?
 
---- The histories of one tree or series.
----@class agent.Archive
----@field own agent.History[]
----@field groups table<any, agent.History[]>
----@field asked table<string, true>  the fields that any window of a group was asked for
+--- The histories of one span, for one tree or series.
+---@class agent.Shelf
+---@field histories table<any, agent.History>  by key
+---@field asked string[]  the fields that were asked of any of a tree's groups
+---@field is_asked table<string, true>  the same
+---@field unused_since number?  when it was handed over, until the new policy asks for it
 
 ---@class agent.Windows
 ---@field private runtime agent.Runtime
----@field private archives table<"tree"|"series", table<string, agent.Archive>>
+---@field private shelves table<"tree"|"series", table<string, table<number, agent.Shelf>>>
 local Windows = {}
 Windows.__index = Windows
 
+--- A tree may have thousands of groups, so they keep only the fields in use, once there are any.
 ---@param past agent.History
----@param subject table
----@param fields table<string, any>  as keys
-local function keep_fields(past, subject, fields)
-  for field in pairs(fields) do
-    if not past.columns[field] and field ~= "key" then
-      history.keep(past, field, rawget(subject, field))
+---@param figures table
+---@param shelf agent.Shelf
+---@param key any
+local function choose_fields(past, figures, shelf, key)
+  if key == WHOLE or #shelf.asked == 0 then
+    for field, value in pairs(figures) do
+      if not past.columns[field] and field ~= "key" then
+        history.keep(past, field, value)
+      end
+    end
+  elseif past.chosen ~= #shelf.asked then
+    past.chosen = #shelf.asked
+    history.keep_only(past, shelf.is_asked)
+    for _, field in ipairs(shelf.asked) do
+      history.keep(past, field, rawget(figures, field))
     end
   end
 end
@@ -46,28 +59,28 @@ end
 ---@param view table  of a tree or series
 ---@param subject table  that, or one of its groups
 ---@return table
-local function known(view, subject)
+local function fresh(view, subject)
   return rawget(view, "stale") and NOTHING or subject
 end
 
---- A tree may have thousands of groups, so they keep only the fields in use, once there are any.
----@param archive agent.Archive
----@param kind string
----@return table<string, true>?
-local function group_fields(archive, kind)
-  return kind == "tree" and next(archive.asked) and archive.asked or nil
-end
-
 ---@private
----@param past agent.History
----@param figures table
----@param fields table<string, true>?  all by default
-function Windows:add_sample(past, figures, fields)
-  local sampler = self.runtime.sampler
-  if past.now ~= sampler.last_at then
-    history.add(past, figures, sampler.last_at, sampler.interval)
+---@param owner agent.Watchable
+---@param span number
+---@return agent.Shelf
+function Windows:shelf_of(owner, span)
+  local by_name = self.shelves[owner.kind]
+  local shelves = by_name[owner.name] or {}
+  if not shelves[span] then
+    local count = 0
+    for _, shelf in pairs(shelves) do
+      count = count + (shelf.unused_since and 0 or 1)
+    end
+    if count >= MAX_SPANS then
+      errors.misuse('%s "%s" may have windows of %d spans at most', owner.kind, owner.name, count)
+    end
+    by_name[owner.name], shelves[span] = shelves, { histories = {}, asked = {}, is_asked = {} }
   end
-  keep_fields(past, figures, fields or figures)
+  return shelves[span]
 end
 
 --- Starts the history if it is new, and within a sample with that sample, so that a condition has
@@ -78,58 +91,50 @@ end
 ---@param field string?  that is about to be read
 ---@return agent.History?
 function Windows:history_of(owner, subject, span, field)
-  local is_group, key = subject ~= owner.view, rawget(subject, "key")
-  if owner.is_closed or is_group and owner.view.groups[key] ~= subject then
+  local view, key = owner.view, WHOLE
+  if subject ~= view then
+    key = rawget(subject, "key")
+  end
+  if owner.is_closed or subject ~= view and view.groups[key] ~= subject then
     return nil
   end
-  local archives, figures = self.archives[owner.kind], known(owner.view, subject)
-  local archive = archives[owner.name] or { own = {}, groups = {}, asked = {} }
-  local histories, past = is_group and (archive.groups[key] or {}) or archive.own, nil
-  for index = 1, #histories do
-    past = histories[index].span == span and histories[index] or past
+  local shelf, sampler = self:shelf_of(owner, span), self.runtime.sampler
+  local past = shelf.histories[key]
+  if shelf.unused_since then
+    shelf.unused_since = nil
+  end
+  if field and key ~= WHOLE and owner.kind == "tree" and not shelf.is_asked[field] then
+    shelf.is_asked[field], shelf.asked[#shelf.asked + 1] = true, field
   end
   if not past then
-    if #histories >= MAX_SPANS then
-      errors.misuse(
-        '%s "%s" may have windows of %d spans at most',
-        owner.kind,
-        owner.name,
-        MAX_SPANS
-      )
-    end
     past = history.new(span)
-    archives[owner.name], histories[#histories + 1] = archive, past
-    if is_group then
-      archive.groups[key] = histories
+    shelf.histories[key] = past
+    if sampler.is_sampling then
+      history.add(past, NOTHING, sampler.last_at, sampler.interval)
+      choose_fields(past, fresh(view, subject), shelf, key)
     end
-    if self.runtime.sampler.is_sampling then
-      self:add_sample(past, figures, is_group and group_fields(archive, owner.kind) or nil)
-    end
-  end
-  past.unused_since = nil
-  if field and is_group and not archive.asked[field] then
-    archive.asked[field] = true
-  end
-  if field and not past.columns[field] and self.runtime.sampler.is_sampling then
-    self:add_sample(past, figures, { [field] = true })
+  elseif field and not past.columns[field] and sampler.is_sampling then
+    history.keep(past, field, rawget(fresh(view, subject), field))
   end
   return past
 end
 
 ---@private
----@param histories agent.History[]
----@param figures table
----@param fields table<string, true>?  all by default
-function Windows:extend(histories, figures, fields)
-  for index = #histories, 1, -1 do
-    local past = histories[index]
-    if past.unused_since and past.now - past.unused_since > past.span + CLAIM_SECONDS then
-      table.remove(histories, index)
-    else
-      for field in pairs(fields and past.columns or NOTHING) do
-        past.columns[field] = fields and fields[field] and past.columns[field] or nil
+---@param shelf agent.Shelf
+---@param view table
+function Windows:extend(shelf, view)
+  local now, interval = self.runtime.sampler.last_at, self.runtime.sampler.interval
+  local groups = rawget(view, "groups") or NOTHING
+  for key, past in pairs(shelf.histories) do
+    local subject = key == WHOLE and view or groups[key]
+    if subject then
+      local figures = fresh(view, subject)
+      if past.now ~= now then
+        history.add(past, figures, now, interval)
       end
-      self:add_sample(past, figures, fields)
+      choose_fields(past, figures, shelf, key)
+    elseif not rawget(view, "stale") then
+      shelf.histories[key] = nil
     end
   end
 end
@@ -138,69 +143,49 @@ end
 ---@param kind "tree"|"series"
 ---@param views table<string, table>  by name
 function Windows:record(kind, views)
-  local archives = self.archives[kind]
-  for name, archive in pairs(archives) do
+  local by_name, now = self.shelves[kind], self.runtime.sampler.last_at
+  for name, shelves in pairs(by_name) do
     local view = views[name]
-    if view then
-      self:extend(archive.own, known(view, view))
-      local groups, fields = rawget(view, "groups") or NOTHING, group_fields(archive, kind)
-      for key, histories in pairs(archive.groups) do
-        if groups[key] then
-          self:extend(histories, known(view, groups[key]), fields)
-        elseif not rawget(view, "stale") then
-          archive.groups[key] = nil
-        end
+    for span, shelf in pairs(shelves) do
+      if view and now - (shelf.unused_since or now) <= span + CLAIM_SECONDS then
+        self:extend(shelf, view)
+      else
+        shelves[span] = nil
       end
-    else
-      archives[name] = nil
     end
+    by_name[name] = view and shelves
   end
 end
 
 --- For one that closes: another of its name starts afresh.
 ---@param owner agent.Watchable
 function Windows:forget(owner)
-  self.archives[owner.kind][owner.name] = nil
-end
-
----@param inherited agent.History[]
----@param declared agent.History[]?  those that the new policy has asked for already
----@param now number
-local function hand_over(inherited, declared, now)
-  local by_span = {}
-  for _, past in ipairs(inherited) do
-    by_span[past.span], past.unused_since = past, past.unused_since or now
-  end
-  for _, past in ipairs(declared or NOTHING) do
-    if by_span[past.span] then
-      by_span[past.span].unused_since = nil
-    else
-      table.insert(inherited, past)
-    end
-  end
+  self.shelves[owner.kind][owner.name] = nil
 end
 
 --- Takes over the histories of the runtime that this one replaces. Call it before the first sample.
 ---@param old agent.Windows
 function Windows:adopt(old)
   local now = self.runtime.world.monotonic()
-  for kind, archives in pairs(old.archives) do
-    for name, archive in pairs(archives) do
-      local declared = self.archives[kind][name]
-      hand_over(archive.own, declared and declared.own, now)
-      for key, histories in pairs(archive.groups) do
-        hand_over(histories, declared and declared.groups[key], now)
+  for kind, by_name in pairs(old.shelves) do
+    for name, inherited in pairs(by_name) do
+      local shelves = self.shelves[kind][name] or {}
+      for span, shelf in pairs(inherited) do
+        local declared = shelves[span]
+        shelf.unused_since = not declared and (shelf.unused_since or now) or nil
+        shelf.histories[WHOLE] = shelf.histories[WHOLE] or declared and declared.histories[WHOLE]
+        shelves[span] = shelf
       end
-      self.archives[kind][name] = archive
+      self.shelves[kind][name] = shelves
     end
-    old.archives[kind] = {}
+    old.shelves[kind] = {}
   end
 end
 
 ---@param runtime agent.Runtime
 ---@return agent.Windows
 function all.new(runtime)
-  return setmetatable({ runtime = runtime, archives = { tree = {}, series = {} } }, Windows)
+  return setmetatable({ runtime = runtime, shelves = { tree = {}, series = {} } }, Windows)
 end
 
 return all

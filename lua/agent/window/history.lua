@@ -8,6 +8,7 @@ local MAX_SLOTS = 250
 
 --- One field. False stands for unknown.
 ---@class agent.FieldHistory
+---@field name string
 ---@field since number  when it was first known
 ---@field values (number|false)[]  the first in each slot
 ---@field latest number|false
@@ -16,18 +17,28 @@ local MAX_SLOTS = 250
 ---@class agent.History
 ---@field span number
 ---@field columns table<string, agent.FieldHistory>
+---@field listed agent.FieldHistory[]  the same
 ---@field capacity integer?  from the first sample on
 ---@field times number[]  when each slot began
 ---@field oldest integer  the newest slot that began by `edge`, or else the first; counted from 0
 ---@field newest integer
 ---@field now number  the time of the last sample
 ---@field edge number  samples after this are in the window
----@field unused_since number?  when it was handed over, until the new policy asks for it
+---@field chosen integer?  for whoever chooses its fields
 
 ---@param span number
 ---@return agent.History
 function history.new(span)
-  return { span = span, columns = {}, times = {}, oldest = 0, newest = -1, now = 0, edge = 0 }
+  return {
+    span = span,
+    columns = {},
+    listed = {},
+    times = {},
+    oldest = 0,
+    newest = -1,
+    now = 0,
+    edge = 0,
+  }
 end
 
 ---@param value any
@@ -65,20 +76,33 @@ local function share_slot(column, slot, value)
   shared.highs[slot] = math.max(shared.highs[slot], value)
 end
 
---- Starts to keep a field, from the last sample on, unless its value is unknown.
+--- Starts to keep a field, from the last sample on, unless it does or the value is unknown.
 ---@param self agent.History
 ---@param field string
 ---@param value any
 function history.keep(self, field, value)
   value = figure(value)
-  if value and self.capacity then
+  if value and self.capacity and not self.columns[field] then
     local values = {}
     for slot = 1, self.capacity do
       values[slot] = false
     end
     values[self.newest % self.capacity + 1] = value
-    self.columns[field] = { since = self.now, values = values, latest = value }
+    self.columns[field] = { name = field, since = self.now, values = values, latest = value }
+    table.insert(self.listed, self.columns[field])
   end
+end
+
+---@param self agent.History
+---@param fields table<string, true>
+function history.keep_only(self, fields)
+  local columns, listed = {}, {}
+  for _, column in ipairs(self.listed) do
+    if fields[column.name] then
+      columns[column.name], listed[#listed + 1] = column, column
+    end
+  end
+  self.columns, self.listed = columns, listed
 end
 
 --- Adds a sample to the fields that it keeps.
@@ -103,8 +127,8 @@ function history.add(self, figures, now, interval)
     self.oldest = self.oldest + 1
   end
 
-  for field, column in pairs(self.columns) do
-    local value = figure(rawget(figures, field))
+  for _, column in ipairs(self.listed) do
+    local value = figure(rawget(figures, column.name))
     column.latest = value
     if begins_slot then
       column.values[slot] = value
@@ -117,7 +141,7 @@ function history.add(self, figures, now, interval)
   end
 end
 
---- The first slot that is inside the window.
+--- The first position that is inside the window.
 ---@param self agent.History
 ---@return integer
 local function first_inside(self)
@@ -125,19 +149,60 @@ local function first_inside(self)
   return is_outside and math.min(self.oldest + 1, self.newest) or self.oldest
 end
 
+--- The slots from a position to the newest, as two runs: `from` to `to`, and 1 to `wrapped`. Plain
+--- runs are several times as fast to walk as a ring.
+---@param self agent.History
+---@param position integer
+---@return integer from
+---@return integer to
+---@return integer wrapped
+local function runs(self, position)
+  local from, last = position % self.capacity + 1, self.newest % self.capacity + 1
+  if from <= last then
+    return from, last, 0
+  end
+  return from, self.capacity, last
+end
+
+local function add_up(values, from, to)
+  local sum, count = 0, 0
+  for slot = from, to do
+    if values[slot] then
+      sum, count = sum + values[slot], count + 1
+    end
+  end
+  return sum, count
+end
+
+---@param self agent.History
+---@param values (number|false)[]
+---@return number sum
+---@return integer count
+local function total(self, values)
+  local from, to, wrapped = runs(self, first_inside(self))
+  local sum, count = add_up(values, from, to)
+  local more_sum, more_count = add_up(values, 1, wrapped)
+  return sum + more_sum, count + more_count
+end
+
 ---@param self agent.History
 ---@param column agent.FieldHistory
 ---@return number?
 function history.avg(self, column)
-  local shared, capacity, sum, count = column.shared, self.capacity, 0, 0
-  local sums = shared and shared.sums or column.values
-  for position = first_inside(self), self.newest do
-    local slot = position % capacity + 1
-    if sums[slot] then
-      sum, count = sum + sums[slot], count + (shared and shared.counts[slot] or 1)
+  local shared = column.shared
+  local sum, count = total(self, shared and shared.sums or column.values)
+  count = shared and total(self, shared.counts) or count
+  return count > 0 and sum / count or nil
+end
+
+local function highest(values, sign, from, to)
+  local best = -math.huge
+  for slot = from, to do
+    if values[slot] then
+      best = math.max(best, sign * values[slot])
     end
   end
-  return count > 0 and sum / count or nil
+  return best
 end
 
 ---@param self agent.History
@@ -145,13 +210,8 @@ end
 ---@param sign 1|-1
 ---@return number?
 local function extreme(self, values, sign)
-  local capacity, best = self.capacity, -math.huge
-  for position = first_inside(self), self.newest do
-    local value = values[position % capacity + 1]
-    if value then
-      best = math.max(best, sign * value)
-    end
-  end
+  local from, to, wrapped = runs(self, first_inside(self))
+  local best = math.max(highest(values, sign, from, to), highest(values, sign, 1, wrapped))
   return best > -math.huge and sign * best or nil
 end
 
