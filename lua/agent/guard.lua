@@ -148,15 +148,22 @@ function Guard:find(body, first)
   return self.offenders[self.wrappers[body] and first or body]
 end
 
+--- Apart, since LuaJIT cannot compile a function that makes closures.
+---@param message string
+---@return function
+local function failing(message)
+  return function()
+    error(message, 0)
+  end
+end
+
 --- Gives `body`, or while that is barred a function that fails in its place.
 ---@param body function
 ---@param first any  its first argument
 ---@return function
 function Guard:admit(body, first)
   local offender = self:find(body, first)
-  return offender and offender.is_barred and function()
-    error(offender.message, 0)
-  end or body
+  return offender and offender.is_barred and failing(offender.message) or body
 end
 
 ---@private

@@ -236,29 +236,49 @@ function Tree:on(event, body)
   return self.handlers[event]:add(body)
 end
 
+---@private
+---@param records table[]
+---@param time number
+---@param label string?  of a group
+---@param figures table
+---@return table record
+function Tree:add_record(records, time, label, figures)
+  -- Growing a table step by step would cost more than filling it.
+  local record = new_table(0, RECORD_SLOTS)
+  record.type, record.time, record.name, record.group = "tree", time, self.name, label
+  record.labels = self.options.labels
+  for name in pairs(self.figure_names) do
+    local value = rawget(figures, name)
+    if value ~= nil then
+      record[name] = value
+    end
+  end
+  records[#records + 1] = record
+  return record
+end
+
+---@private
+---@param records table[]
+---@param time number
+function Tree:add_group_records(records, time)
+  if self.ranking and not self.is_new then
+    self.ranking:export(function(label, figures)
+      return self:add_record(records, time, label, figures)
+    end)
+  else
+    for _, group in ipairs(self.groups.all) do
+      self:add_record(records, time, group.label, group.view)
+    end
+  end
+end
+
 ---@param records table[]
 ---@param time number
 function Tree:add_records(records, time)
-  if self.options.export == false or self.is_closed then
-    return
-  end
-  local function add(label, figures)
-    -- Growing a table step by step would cost more than filling it.
-    local record = new_table(0, RECORD_SLOTS)
-    record.type, record.time, record.name, record.group = "tree", time, self.name, label
-    record.labels = self.options.labels
-    for name in pairs(self.figure_names) do
-      record[name] = rawget(figures, name)
-    end
-    records[#records + 1] = record
-    return record
-  end
-  add(nil, self.view)
-  if self.ranking and not self.is_new then
-    self.ranking:export(add)
-  elseif self.groups then
-    for _, group in ipairs(self.groups.all) do
-      add(group.label, group.view)
+  if self.options.export ~= false and not self.is_closed then
+    self:add_record(records, time, nil, self.view)
+    if self.groups then
+      self:add_group_records(records, time)
     end
   end
 end

@@ -22,10 +22,23 @@ function Matching.amend() end
 ---@param tree agent.Tree
 ---@param update agent.Update
 function Matching:judge(tree, update)
-  local selector, books = self.selector, tree.books
+  local selector = self.selector
   if not selector then
     return
   end
+  -- Most selectors look only at new processes, and on a quiet host there are none.
+  local wants_new = selector.scope == "new" and not selector.except and not tree.is_new
+  if not wants_new or #update.candidates("new") > 0 then
+    self:apply(selector, tree, update)
+  end
+end
+
+---@private
+---@param selector agent.Selector
+---@param tree agent.Tree
+---@param update agent.Update
+function Matching:apply(selector, tree, update)
+  local books = tree.books
   local function candidates(scope)
     -- While it is down, a late match matters more than the cost of looking.
     scope = scope == "due" and not rawget(tree.view, "up") and "active" or scope

@@ -9,6 +9,8 @@ local MAX_SPANS = 16
 local CLAIM_SECONDS = 3600
 --- The key of a tree's own history, among those of its groups.
 local WHOLE = "\0"
+--- A field that was unknown is looked for again this often, and whenever it is read.
+local RESCAN_SLOTS = 16
 local NOTHING = {}
 
 --- A tree or a series: what windows and alerts work on.
@@ -41,7 +43,7 @@ Windows.__index = Windows
 ---@param key any
 local function choose_fields(past, figures, shelf, key)
   if key == WHOLE or #shelf.asked == 0 then
-    for field, value in pairs(figures) do
+    for field, value in pairs(past.newest % RESCAN_SLOTS <= 1 and figures or NOTHING) do
       if not past.columns[field] and field ~= "key" then
         history.keep(past, field, value)
       end
@@ -113,7 +115,7 @@ function Windows:history_of(owner, subject, span, field)
       history.add(past, NOTHING, sampler.last_at, sampler.interval)
       choose_fields(past, fresh(view, subject), shelf, key)
     end
-  elseif field and not past.columns[field] and sampler.is_sampling then
+  elseif field and not past.columns[field] then
     history.keep(past, field, rawget(fresh(view, subject), field))
   end
   return past
