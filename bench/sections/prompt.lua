@@ -1,0 +1,74 @@
+--- How soon the prompt appears on a crowded host, and how soon it answers.
+local kit = require("bench.kit")
+local programs = require("bench.programs")
+local report = require("bench.report")
+
+local PROCESSES, BRANCHES = 10000, 100
+local ROUNDS = 7
+local PROMPT_LIMIT_MS = 100
+--- The least that a person takes to type "top()". It varies, to meet samples at different phases.
+local TYPING_SECONDS = 0.5
+
+---@return number ms
+local function time(body)
+  local began = kit.now()
+  body()
+  return (kit.now() - began) * 1000
+end
+
+--- One run on a pseudo-terminal. The first figure includes starting `script` and a shell.
+---@return number prompt_ms
+---@return number top_ms
+local function time_prompt(source, round, state)
+  local command = ("exec %s/agent repl --source %s"):format(kit.build, source)
+  local environment = { "env", "TERM=xterm", "SHELL=/bin/sh", "XDG_STATE_HOME=" .. state }
+  local argv = table.move({ "script", "-qec", command, "/dev/null" }, 1, 4, 5, environment)
+  local repl
+  local prompt_ms = time(function()
+    repl = programs.start(argv, { on_end = function() end })
+    repl:await("agent> ")
+  end)
+  kit.run_until(function() end, TYPING_SECONDS + round / ROUNDS)
+  local top_ms = time(function()
+    repl.input:write("top()\r")
+    repl:await("COMMAND.*%d%%.*agent> ")
+  end)
+  repl.input:write("\4")
+  kit.await("the prompt to end", function()
+    return repl.status
+  end)
+  return prompt_ms, top_ms
+end
+
+local function time_ps()
+  return time(function()
+    assert(programs.run({ "sh", "-c", "ps aux > /dev/null" }).status == 0, "ps failed")
+  end)
+end
+
+---@param sources string[]
+return function(sources)
+  report.progress("starting %d processes", PROCESSES)
+  programs.start({ kit.workload("crowd"), BRANCHES, PROCESSES, 1 }):await("ready")
+  local state = kit.folder()
+  local rows = { { "Median ms", "Prompt", "`top()`", "`ps aux`", "Prompt target", "`top()` target" } }
+  for _, source in ipairs(sources) do
+    local prompts, tops, peers = {}, {}, {}
+    for round = 1, ROUNDS do
+      prompts[round], tops[round] = time_prompt(source, round, state)
+      peers[round] = time_ps()
+    end
+    local prompt, top = report.quantile(prompts, 0.5), report.quantile(tops, 0.5)
+    local ps = report.quantile(peers, 0.5)
+    table.insert(rows, {
+      "agent, " .. source,
+      ("%.0f"):format(prompt),
+      ("%.0f"):format(top),
+      ("%.0f"):format(ps),
+      report.target(PROMPT_LIMIT_MS .. " ms", prompt <= PROMPT_LIMIT_MS),
+      report.target("sooner than ps", top < ps),
+    })
+  end
+  report.heading("The prompt, among 10,000 idle processes")
+  report.table(rows)
+end
