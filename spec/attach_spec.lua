@@ -68,18 +68,30 @@ describe("an agent's socket", function()
     prompt:type("thresh\t")
     prompt:await("\nattached> threshold$")
     prompt:ask("", "\n80")
-    prompt:type("watch(function() return ticks end, 0.05)\r")
-    prompt:await("▁.*█")
-    prompt:resize(20, 40)
-    prompt:await("\n[^\n]* to %d+$")
+    prompt:type(("watch(function() return ps(%d) end, 0.05)\r"):format(agent.pid))
+    prompt:await("STATE")
+    prompt:resize(200, 40)
+    prompt:await("%-%-socket %S+agent.sock$")
     prompt:press("C-c")
     prompt:await("interrupted\nattached>$")
-    prompt:resize(80, 40)
+    prompt:ask("os.exit()", "that would end the agent[^\n]*")
     prompt:ask("agent.trees", "\nweb %(down%) +0 [^\n]*")
     agent:signal("TERM")
     prompt:await("the agent has closed the connection.*ended 1, restored")
     assert.equal(0, agent:wait().status)
     assert.is_nil(uv.fs_stat(socket))
+  end)
+
+  it("follows a reload, which ends the line that is running", function()
+    local policy = rig.policy(POLICY)
+    local socket, agent = start { policy = policy }
+    local prompt = terminal.prompt { "--attach", socket }
+    prompt:type("print(threshold) agent.sleep(600)\r")
+    prompt:await("\n80$")
+    rig.write(policy, "threshold = 95")
+    agent:signal("HUP")
+    prompt:await("was reloaded\nattached>$")
+    prompt:ask("threshold", "\n95")
   end)
 
   it("takes piped lines", function()
@@ -162,7 +174,8 @@ describe("an agent's socket", function()
     agent:await("makes no sense")
     connect(socket):write(("x"):rep(2 ^ 21))
     agent:await("more than 1048576 bytes")
-    connect(socket):write(request("for _ = 1, 40 do print(('x'):rep(2 ^ 19)) agent.sleep(0) end"))
+    local talker = "for _ = 1, 40 do print(('x'):rep(2 ^ 19)) end agent.sleep(0) lives_on = true"
+    connect(socket):write(request(talker))
     agent:await("does not take its output")
     for _ = 1, 9 do
       connect(socket)
@@ -170,8 +183,9 @@ describe("an agent's socket", function()
     agent:await("quietest of 8")
 
     connect(socket):write(request("served = (served or 0) + 1"):rep(100000))
-    local probe = "local before = ticks agent.sleep(0.3) return ticks > before, served < 100000"
-    assert.equal("true\ttrue\n", attached(socket, probe).stdout)
+    local probe =
+      "local before = ticks agent.sleep(0.3) return ticks > before, served < 100000, not lives_on"
+    assert.equal("true\ttrue\ttrue\n", attached(socket, probe).stdout)
   end)
 
   it("does not make the agent load libedit", function()

@@ -51,7 +51,8 @@ return function(sources)
   report.progress("starting %d processes", PROCESSES)
   programs.start({ kit.workload("crowd"), BRANCHES, PROCESSES, 1 }):await("ready")
   local state = kit.folder()
-  local rows = { { "Median ms", "Prompt", "`top()`", "`ps aux`", "Prompt target", "`top()` target" } }
+  local rows =
+    { { "Median ms", "Prompt", "`top()`", "`ps aux`", "Prompt target", "`top()` target" } }
   for _, source in ipairs(sources) do
     local prompts, tops, peers = {}, {}, {}
     for round = 1, ROUNDS do

@@ -19,6 +19,7 @@ local MOST_LISTED = 200
 ---@field private label string?  while a line is being typed
 ---@field private is_hidden boolean?
 ---@field private is_abandoned boolean?
+---@field private watches fun()[]  each cancels one on a signal
 ---@field private history string?  its path, for as long as that can be written
 local Prompt = {}
 Prompt.__index = Prompt
@@ -139,25 +140,30 @@ function Prompt:remember(entry)
 end
 
 function Prompt:close()
+  for _, cancel in ipairs(self.watches) do
+    cancel()
+  end
   editor.close()
 end
 
----@private
+---@package
 function Prompt:follow_terminal()
   function self.screen.make_room()
     self:hide()
   end
-  loop.on_signal("sigwinch", function()
+  local resizes = loop.on_signal("sigwinch", function()
     self:hide()
     editor.resize()
+    self.evaluator:resize()
   end)
-  loop.on_signal("sigtstp", function()
+  local suspensions = loop.on_signal("sigtstp", function()
     self:hide()
     editor.set_raw(false)
     uv.kill(uv.os_getpid(), "sigstop")
     editor.set_raw(self.label ~= nil)
     editor.resize()
   end)
+  self.watches = { resizes, suspensions }
 end
 
 ---@param input agent.Input

@@ -1,4 +1,5 @@
 --- Runs what one person types, inside a runtime.
+local errors = require("agent.errors")
 local json = require("agent.json")
 local script = require("agent.script")
 local shorthands = require("agent.repl.shorthands")
@@ -8,6 +9,13 @@ local task = require("agent.task")
 local session = {}
 
 session.INTERRUPTED = "interrupted"
+
+--- Whoever types os.exit() at an attached prompt means to leave, and not to end the agent.
+local GUEST_OS = setmetatable({
+  exit = function()
+    errors.misuse("that would end the agent; Ctrl-D leaves it running, and agent.stop() stops it")
+  end,
+}, { __index = os })
 
 ---@class agent.Request
 ---@field code string
@@ -26,6 +34,7 @@ session.INTERRUPTED = "interrupted"
 ---@class agent.Session: agent.Evaluator
 ---@field screen agent.Screen
 ---@field as_json boolean?
+---@field is_guest boolean?  it came through a socket
 ---@field private current_runtime fun(): agent.Runtime
 ---@field private runtime agent.Runtime?
 ---@field private globals table
@@ -117,7 +126,9 @@ function Session:enter()
   if runtime ~= self.runtime then
     local policy, short = runtime.globals, shorthands(runtime, self)
     self.runtime, self.shorthands = runtime, short
-    self.globals = setmetatable(session.output_to(self.screen), {
+    local own = session.output_to(self.screen)
+    own.os = self.is_guest and GUEST_OS or nil
+    self.globals = setmetatable(own, {
       __newindex = policy,
       __index = function(_, name)
         if policy[name] == nil then
@@ -159,9 +170,12 @@ function Session:evaluate(request, done)
   end
   self.as_json = request.json
   rawset(self.globals, "arg", arguments[1] and arguments or nil)
-  local line, running = {}, nil
+  local line, running, has_ended = {}, nil, false
   local function finish(ok, result)
-    self.abort = nil
+    if has_ended then
+      return
+    end
+    self.abort, has_ended = nil, true
     runtime:disown(line)
     if running then
       running:cancel()
@@ -181,6 +195,10 @@ function Session:evaluate(request, done)
   running = task.start(function()
     return self:conclude(chunk(unpack(arguments)))
   end, finish)
+  -- Its own output can lose it its screen, even before its first wait.
+  if has_ended then
+    running:cancel()
+  end
 end
 
 ---@param before string  the input, up to the cursor

@@ -39,6 +39,7 @@ local function converse(client, current_runtime)
     end
   end
   local session = sessions.new(current_runtime, screen)
+  session.is_guest = true
   return function(message)
     local function reply(result)
       client:send { id = message.id, result = result }
