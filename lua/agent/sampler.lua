@@ -33,11 +33,19 @@ meter.describe("agent_source_info", "Where processes are read from.")
 ---@field is_sampling boolean?  from when the trees have this sample's figures
 ---@field after_sample fun()?
 ---@field private runtime agent.Runtime
+---@field private observers fun(sample: agent.Sample, records: table[])[]
 ---@field last_at number  when that was, on the monotonic clock
 ---@field private due number  the next sample
 ---@field private cancel_timer fun()?
 local Sampler = {}
 Sampler.__index = Sampler
+
+--- Calls `observer` at each sample, after the handlers. It may add records, and may not wait.
+---@param observer fun(sample: agent.Sample, records: table[])
+function Sampler:observe(observer)
+  table.insert(self.observers, observer)
+  self:demand()
+end
 
 ---@private
 ---@return agent.Host
@@ -87,7 +95,8 @@ function Sampler:take()
   runtime.tracker:update(true)
   self.is_sampling = true
   runtime.windows:record("tree", sample.trees)
-  if not self.handlers:is_empty() or #runtime.series.all > 0 or runtime.alerts.watch_sample then
+  local is_seen = not self.handlers:is_empty() or #self.observers > 0
+  if is_seen or #runtime.series.all > 0 or runtime.alerts.watch_sample then
     sample.snapshot = runtime.tracker:share_snapshot()
   end
   runtime.series:update(sample)
@@ -100,6 +109,9 @@ function Sampler:take()
     host_record[part] = figures
   end
   records[#records + 1] = host_record
+  for _, observer in ipairs(self.observers) do
+    runtime:call("a sample", observer, sample, records)
+  end
   self.outbox:empty_into(records, sample.time)
   runtime.guard:check_memory()
   self:measure_own_cost()
@@ -192,6 +204,7 @@ function sampler.new(runtime)
     count = 0,
     handlers = handlers.new(runtime, "a sample handler", "skip"),
     outbox = outbox.new(runtime),
+    observers = {},
   }, Sampler)
 end
 
