@@ -1,47 +1,11 @@
 local cgroupfs = require("core.cgroupfs")
-local cgroups = require("agent.partition.cgroups")
 local cores = require("spec.support.cores")
-local partition = require("agent.partition")
 local rig = require("spec.support.rig")
 local uv = require("luv")
 
-local set, allowed = cores.set, cores.allowed
+local set, allowed, spec, open = cores.set, cores.allowed, cores.spec, cores.open
+local sleeper_in, assert_refused = cores.sleeper_in, cores.assert_refused
 local ANY, GUEST, V2 = {}, { guest = true }, { version = 2 }
-
-local logged
-
---- A partition as an agent that has just started sees it.
-local function open(site, cpus, name)
-  logged = ""
-  local log = require("agent.log").new {
-    write = function(line)
-      logged = logged .. line
-    end,
-  }
-  return partition.new {
-    name = name or "p",
-    cpus = cpus and set(cpus),
-    log = log,
-    open = function()
-      return cgroups.open(name or "p", site.folder, { procfs = "/proc", sysfs = "/sys" }, log)
-    end,
-  }
-end
-
-local function sleeper_in(part, owner)
-  local pid = cores.sleeper()
-  assert(part:attach(pid, owner, true))
-  return pid
-end
-
-local function assert_refused(words, result, problem)
-  assert.is_nil(result)
-  assert.matches(words, problem, 1, true)
-end
-
-local function spec(name, needs, body)
-  it(name, cores.test(needs, body))
-end
 
 describe("a reservation", function()
   spec("takes its cores from every shared process, and gives them back", ANY, function(site)
@@ -192,7 +156,7 @@ describe("a partition", function()
     assert.equal(cpus, second:reserve("db", 1))
     assert.same(before, site:layout())
     assert.equal(tostring(cpus), allowed(pid))
-    assert.equal("", logged)
+    assert.equal("", site.logged)
   end)
 
   spec("comes back with fewer CPUs, and then with more", ANY, function(site)
@@ -200,7 +164,7 @@ describe("a partition", function()
     assert(first:reserve("db", site.last))
     local shared, db = sleeper_in(first), sleeper_in(first, "db")
     assert.same({}, assert(open(site, site.first):status()).owners)
-    assert.matches("found its CPUs changed", logged)
+    assert.matches("found its CPUs changed", site.logged)
     assert.equal(tostring(site.first), allowed(shared))
     assert.equal(tostring(site.first), allowed(db))
     assert(open(site):status())
@@ -268,64 +232,5 @@ describe("a partition", function()
     assert(part:attach(pid, nil, true))
     assert(part:destroy())
     assert.equal(unit, cores.folder_of(pid))
-  end)
-
-  spec("lends the pool a reserved CPU while its own are offline", GUEST, function(site)
-    local part = open(site, "5-7")
-    assert(part:reserve("db", set("6-7")))
-    local shared, db = sleeper_in(part), sleeper_in(part, "db")
-    site:plug(5, false)
-    assert_refused("CPU 5 is offline", part:reserve("web", set("5")))
-    assert(part:status())
-    assert.same({ "6", "7" }, { allowed(shared), allowed(db) })
-    site:plug(5, true)
-    assert(part:status())
-    assert.same({ "5", "6-7" }, { allowed(shared), allowed(db) })
-  end)
-
-  spec("keeps pool and reservations apart through a seeded run", ANY, function(site)
-    local OWNERS = { "a", "b", "c" }
-    math.randomseed(7)
-    local part, list = open(site), site.all:list()
-    local shared, pids, usable, changes = sleeper_in(part), {}, site.all, 0
-    for _, owner in ipairs(OWNERS) do
-      pids[owner] = cores.sleeper()
-    end
-    local function some_cpus(chance)
-      local cpus = set(list[math.random(#list)])
-      for _, cpu in ipairs(list) do
-        cpus = math.random() < chance and cpus + set(cpu) or cpus
-      end
-      return cpus
-    end
-
-    for step = 1, cores.in_guest and 80 or 200 do
-      local owner, roll = OWNERS[math.random(#OWNERS)], math.random()
-      if roll < 0.5 then
-        if part:reserve(owner, roll < 0.25 and math.random(3) or some_cpus(0.1)) then
-          assert(part:attach(pids[owner], owner, true))
-          changes = changes + 1
-        end
-      elseif roll < 0.7 then
-        assert(part:release(owner))
-      elseif roll < 0.85 or not cores.in_guest then
-        usable = some_cpus(0.8) + site.first
-        part = open(site, usable)
-      else
-        local cpu = list[math.random(2, #list)]
-        site:plug(cpu, site.offline[cpu] == true)
-      end
-
-      local status, seen = assert(part:status()), set(allowed(shared))
-      assert.equal(status.shared, seen, "step " .. step)
-      assert.is_true(#seen > 0)
-      for name, cpus in pairs(status.owners) do
-        assert.equal(tostring(cpus), allowed(pids[name]), "step " .. step)
-        assert.equal(0, #(cpus * seen), "step " .. step)
-        seen = seen + cpus
-      end
-      assert.equal(usable * set(rig.read("/sys/devices/system/cpu/online")), seen)
-    end
-    assert.is_true(changes > 10)
   end)
 end)

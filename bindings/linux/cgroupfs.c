@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <lauxlib.h>
 #include <linux/limits.h>
+#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -61,6 +63,49 @@ static int cgroupfs_pause(lua_State *L) {
     return 0;
 }
 
+/* libuv has no hook between fork and exec, but the C library has one, which takes no argument. */
+static _Thread_local struct entrance {
+    int file;
+    int error; /* set by the child, in memory that it shares */
+} * entrance;
+
+static void enter_in_child(void) {
+    if (!entrance)
+        return;
+    entrance->error = write(entrance->file, "0", 1) < 0 ? errno : 0;
+    if (entrance->error)
+        _exit(126);
+    entrance = NULL;
+}
+
+static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, enter_in_child);
+}
+
+static int cgroupfs_fork_into(lua_State *L) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    const char *path = luaL_checkstring(L, 1);
+    lua_settop(L, 2);
+    struct entrance *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return vm_fail(L, -errno);
+    shared->file = open(path, O_WRONLY | O_CLOEXEC);
+    shared->error = shared->file < 0 ? errno : ENOTSUP;
+    int status = 0;
+    if (shared->file >= 0) {
+        entrance = shared;
+        status = lua_pcall(L, 0, 0, 0);
+        entrance = NULL;
+        close(shared->file);
+    }
+    int error = shared->error;
+    munmap(shared, sizeof *shared);
+    errno = error;
+    return status != 0 ? lua_error(L) : push_outcome(L, error != 0);
+}
+
 int luaopen_core_cgroupfs(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"write", cgroupfs_write},
@@ -70,6 +115,7 @@ int luaopen_core_cgroupfs(lua_State *L) {
         {"get_attribute", cgroupfs_get_attribute},
         {"set_attribute", cgroupfs_set_attribute},
         {"pause", cgroupfs_pause},
+        {"fork_into", cgroupfs_fork_into},
         {0},
     };
     luaL_newlib(L, functions);

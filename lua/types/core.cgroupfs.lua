@@ -43,4 +43,12 @@ function cgroupfs.set_attribute(folder, name, text) end
 ---@param milliseconds integer
 function cgroupfs.pause(milliseconds) end
 
+--- Calls `fork`, which must fork once and wait for the exec. The child first writes itself to `path`,
+--- a cgroup.procs file, and exits if it cannot.
+---@param path string
+---@param fork fun()
+---@return true?
+---@return string? problem
+function cgroupfs.fork_into(path, fork) end
+
 return cgroupfs

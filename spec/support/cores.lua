@@ -1,9 +1,15 @@
 --- A real cpuset cgroup for a spec's partitions, and the kernel's own word on where processes may run.
+local busted = require("busted")
+local cgroups = require("agent.partition.cgroups")
 local cpuset = require("core.cpuset")
 local files = require("core.files")
 local folders = require("core.folders")
 local hierarchies = require("agent.cgroup.hierarchies")
+local live = require("agent.world.live")
+local logs = require("agent.log")
+local partition = require("agent.partition")
 local rig = require("spec.support.rig")
+local runtimes = require("agent.runtime")
 local uv = require("luv")
 
 local cores = {}
@@ -131,13 +137,13 @@ local function obstacle_to(needs)
   end
 end
 
---- Makes a test of `body`, which gets a new cgroup to use as the parent: its `folder`, `all` its
+--- Declares a test of `body`, which gets a new cgroup to use as the parent: its `folder`, `all` its
 --- CPUs, and the `first` and `last` of them. `needs` may name the `guest`, or a cgroup `version`.
-function cores.test(needs, body)
-  return function()
+function cores.spec(name, needs, body)
+  busted.it(name, function()
     local obstacle = obstacle_to(needs)
     if obstacle then
-      return require("busted").pending(obstacle)
+      return busted.pending(obstacle)
     end
     local site = setmetatable({ offline = {} }, Site)
     rig.defer(function()
@@ -151,7 +157,65 @@ function cores.test(needs, body)
     local list = site.all:list()
     site.first, site.last = cores.set(list[1]), cores.set(list[#list])
     body(site)
-  end
+  end)
+end
+
+local function log_to(site)
+  site.logged = ""
+  return logs.new {
+    write = function(line)
+      site.logged = site.logged .. line
+    end,
+  }
+end
+
+--- The partition "p", as an agent that has just started sees it. It logs to `site.logged`.
+function cores.open(site, cpus)
+  local log = log_to(site)
+  return partition.new {
+    name = "p",
+    cpus = cpus and cores.set(cpus),
+    log = log,
+    open = function()
+      return cgroups.open("p", site.folder, { procfs = "/proc", sysfs = "/sys" }, log)
+    end,
+  }
+end
+
+function cores.sleeper_in(opened, owner)
+  local pid = cores.sleeper()
+  assert(opened:attach(pid, owner, true))
+  return pid
+end
+
+--- Runs an agent in this process, and gives its table and its partition "p". It logs as above.
+function cores.start(site, interval)
+  local world = assert(live.open { log = log_to(site), source = "procfs" })
+  local runtime = runtimes.new(world, { interval = interval or (cores.in_guest and 0.2 or 0.05) })
+  assert(runtime:start())
+  rig.defer(function()
+    runtime:stop()
+    assert(runtime.error_count == 0, site.logged)
+  end)
+  return runtime.api, runtime.api.partition("p", { parent = site.folder })
+end
+
+--- Starts a command of the agent, on a policy that has the partition "p" as `cores`.
+function cores.command(site, words, source)
+  local preamble = ("local cores = agent.partition('p', { parent = %q })\n"):format(site.folder)
+  local policy = rig.policy(preamble .. source)
+  return rig.start { rig.agent, words[1], policy, "--source", "procfs", unpack(words, 2) }
+end
+
+--- The path and the name of a copy of `original` that no other process is named after.
+function cores.program(role, original)
+  local name = role .. uv.os_getpid()
+  return rig.copy_program(original or "/bin/sleep", name), name
+end
+
+function cores.assert_refused(words, result, problem)
+  busted.assert.is_nil(result)
+  busted.assert.matches(words, problem, 1, true)
 end
 
 return cores

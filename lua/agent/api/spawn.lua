@@ -2,6 +2,7 @@
 local commands = require("agent.tree.command")
 local matching = require("agent.tree.matching")
 local options = require("agent.options")
+local partition_view = require("agent.partition.view")
 local selector = require("agent.selector")
 local tree = require("agent.tree")
 
@@ -11,6 +12,8 @@ local LONGEST_STOP_TIMEOUT = 50
 local OPTIONS = {
   cwd = options.name,
   env = options.environment,
+  partition = partition_view.keeper_of,
+  cpus = partition_view.check_wish,
   output = function(value)
     if value == false then
       return false
@@ -37,7 +40,8 @@ local function launch(spawned, argv, given)
   local command = commands.new()
   -- Its baseline comes first, so that all its CPU counts and its start is an event.
   spawned:ensure_baseline()
-  local pid, problem = world.spawn(argv, given, command.on_exit)
+  local spawn = given.partition and given.partition:launcher(spawned, world.spawn) or world.spawn
+  local pid, problem = spawn(argv, given, command.on_exit)
   if not pid then
     return ('cannot start %s for tree "%s": %s'):format(argv[1], spawned.name, problem)
   end
@@ -68,15 +72,19 @@ return function(agent, runtime)
   --- agent. Closing the tree or stopping the agent ends it: TERM, then KILL.
   ---@param name string
   ---@param argv string[]
-  ---@param given table?  a tree's options, and `cwd`, `env`, `output` and `stop_timeout`
+  ---@param given table?  a tree's options, and `cwd`, `env`, `output`, `stop_timeout`, `partition` and `cpus`
   ---@return agent.TreeView?
   ---@return string? problem
   function agent.spawn(name, argv, given)
     options.argument("a tree's name", name, options.name)
     argv = options.argument("the command", argv, options.command)
     local checked = options.check("spawn", given, OPTIONS)
+    partition_view.check_spawn(name, checked)
     local spawned = tree.new(runtime, name, matching.new(runtime, name), checked)
     spawned.definition = { argv, cwd = checked.cwd, env = checked.env, output = checked.output }
+    if given and given.partition then
+      given.partition:assign(spawned.view, checked.cpus, { move = true })
+    end
     local rehearse, problem = runtime.world.rehearse, nil
     if rehearse then
       local text = ('start %s as tree "%s"'):format(table.concat(argv, " "), name)

@@ -238,6 +238,39 @@ function Cgroups:members(owner)
   return self.kernel:processes(self:folder(owner))
 end
 
+---@private
+---@param pids_by_path table<string, integer[]>
+function Cgroups:note_homes(pids_by_path)
+  local noted, problem = homes.note(self.site, pids_by_path)
+  if not noted then
+    local warning = "%s cannot note where processes came from (%s), so destroy will not know"
+    self.log:problem("homes of " .. self.top, warning, self.top, problem)
+  end
+end
+
+---@return boolean
+function Cgroups:is_unified()
+  return self.site.version == 2
+end
+
+--- Gives what `fork` gives. Its child enters before it runs a program, or else runs none.
+---@param owner string?
+---@param fork fun(): integer?, string?
+---@return integer? pid
+---@return string? problem
+function Cgroups:start(owner, fork)
+  local folder, pid, problem = self:folder(owner), nil, nil
+  local entered, obstacle = cgroupfs.fork_into(folder .. "/cgroup.procs", function()
+    pid, problem = fork()
+  end)
+  must("write to " .. folder, entered or problem, obstacle)
+  local own = self.kernel:cgroup_of("self", self.site.version)
+  if pid and own and not hierarchies.below(own, self.site.path) then
+    self:note_homes { [own] = { pid } }
+  end
+  return pid, problem
+end
+
 --- The unit or container that a process in `path` would leave by joining the partition.
 ---@private
 ---@param path string
@@ -279,11 +312,7 @@ function Cgroups:move(pids, owner)
     end
   end
   if next(outsiders) then
-    local noted, problem = homes.note(self.site, outsiders)
-    if not noted then
-      local warning = "%s cannot note where processes came from (%s), so destroy will not know"
-      self.log:problem("homes of " .. self.top, warning, self.top, problem)
-    end
+    self:note_homes(outsiders)
   end
   local folder = self:folder(owner)
   for _, pid in ipairs(pids) do

@@ -13,6 +13,7 @@ local partition = {}
 --- Methods give nil and a message for whatever stands in their way.
 ---@class agent.PartitionCore
 ---@field name string
+---@field latest agent.PartitionStatus?  nil while it cannot be used
 ---@field private settings agent.PartitionSettings
 ---@field private opened agent.PartitionCgroups?
 ---@field private granted table<string, agent.Cpuset>  as first given, whatever became of it since
@@ -39,18 +40,25 @@ function Partition:attempt(doing, body)
   return nil, ("cannot %s: %s"):format(doing, result)
 end
 
+---@private
+---@param state agent.PartitionState
+---@return agent.Cpuset
+function Partition:usable(state)
+  local cpus, available = self.settings.cpus or state.available, state.available
+  if #(cpus * available) == 0 then
+    error(("none of its CPUs (%s) is among those available (%s)"):format(cpus, available), 0)
+  end
+  return cpus * available
+end
+
 --- Repairs what stands and makes a change to it, in one step that happens wholly or not at all.
 ---@private
 ---@param cgroups agent.PartitionCgroups
 ---@param change (fun(status: agent.PartitionStatus, online: agent.Cpuset): agent.PartitionStatus)?
 ---@return agent.PartitionStatus
 function Partition:settle(cgroups, change)
-  local state, cpus = cgroups:read(), self.settings.cpus
-  local usable = state.available * (cpus or state.available)
-  if #usable == 0 then
-    error(("none of its CPUs (%s) is among those available (%s)"):format(cpus, state.available), 0)
-  end
-  local repaired = plan.repair(usable, state.owners, self.granted)
+  local state = cgroups:read()
+  local repaired = plan.repair(self:usable(state), state.owners, self.granted)
   local wanted = change and change(repaired, state.online) or repaired
   cgroups:apply(state, wanted)
 
@@ -58,7 +66,7 @@ function Partition:settle(cgroups, change)
   for owner, held in pairs(wanted.owners) do
     granted[owner] = self.granted[owner] or held
   end
-  self.granted = granted
+  self.granted, self.latest = granted, wanted
 
   local log = self.settings.log
   if state.shared and not plan.is_met(repaired, state) then
@@ -69,10 +77,20 @@ function Partition:settle(cgroups, change)
   return wanted
 end
 
+--- Why it cannot be used, as far as reading shows.
+---@return string?
+function Partition:find_obstacle()
+  local _, problem = self:attempt(('use the partition "%s"'):format(self.name), function(cgroups)
+    return self:usable(cgroups:read())
+  end)
+  return problem
+end
+
 --- Makes the cgroups if they are missing, and puts right whatever is wrong with them.
 ---@return agent.PartitionStatus?
 ---@return string? problem
 function Partition:status()
+  self.latest = nil
   return self:attempt(('use the partition "%s"'):format(self.name), function(cgroups)
     return self:settle(cgroups)
   end)
@@ -84,9 +102,8 @@ end
 ---@return agent.Cpuset?
 ---@return string? problem
 function Partition:reserve(owner, wish)
-  local what = type(wish) == "number" and ("%.0f core%s"):format(wish, wish == 1 and "" or "s")
-    or ('the CPUs "%s"'):format(wish)
-  return self:attempt(('reserve %s for "%s"'):format(what, owner), function(cgroups)
+  local doing = ('reserve %s for "%s"'):format(plan.describe_wish(wish), owner)
+  return self:attempt(doing, function(cgroups)
     local reserved = self:settle(cgroups, function(status, online)
       if type(wish) == "number" then
         local picked = plan.pick(status, owner, wish, function(cpus)
@@ -129,10 +146,26 @@ function Partition:objection(pid)
   return self.opened and self.opened:objection(pid)
 end
 
+--- Whether a process that joins it leaves the cgroup that it has for every other purpose.
+---@return boolean
+function Partition:is_unified()
+  return self.opened ~= nil and self.opened:is_unified()
+end
+
+--- Calls `fork`, whose child is then born in a reservation that stands, or in the shared pool.
 ---@param owner string?
----@return string
-local function place_of(owner)
-  return owner and ('the cores of "%s"'):format(owner) or "the shared pool"
+---@param fork fun(): integer?, string?
+---@return integer? pid
+---@return string? problem
+function Partition:start(owner, fork)
+  local outcome, problem = self:attempt("enter " .. plan.place_of(owner), function(cgroups)
+    self:settle(cgroups)
+    return { cgroups:start(owner, fork) }
+  end)
+  if not outcome then
+    return nil, problem
+  end
+  return outcome[1], outcome[2]
 end
 
 --- Moves processes to a reservation that stands, or to the shared pool.
@@ -141,7 +174,8 @@ end
 ---@param may_leave boolean?  a unit or a container
 ---@return table<integer, string> problems  by pid
 function Partition:move(pids, owner, may_leave)
-  local obstacles, problem = self:attempt("move processes to " .. place_of(owner), function(cgroups)
+  local place = plan.place_of(owner)
+  local obstacles, problem = self:attempt("move processes to " .. place, function(cgroups)
     local status = self:settle(cgroups)
     if owner and not status.owners[owner] then
       error("there is no such reservation; reserve first", 0)
@@ -151,13 +185,16 @@ function Partition:move(pids, owner, may_leave)
       objections[pid] = not may_leave and cgroups:objection(pid) or nil
       movable[#movable + 1] = not objections[pid] and pid or nil
     end
-    return setmetatable(cgroups:move(movable, owner), { __index = objections })
+    for pid, obstacle in pairs(cgroups:move(movable, owner)) do
+      objections[pid] = obstacle
+    end
+    return objections
   end)
   local problems = {}
   for _, pid in ipairs(pids) do
     problems[pid] = problem
       or obstacles[pid]
-        and ("cannot move process %d to %s: %s"):format(pid, place_of(owner), obstacles[pid])
+        and ("cannot move process %d to %s: %s"):format(pid, place, obstacles[pid])
   end
   return problems
 end

@@ -81,6 +81,25 @@ function plan.describe(status)
   return table.concat(parts, ", ")
 end
 
+---@param wish integer|agent.Cpuset
+---@return string
+function plan.describe_wish(wish)
+  return type(wish) == "number" and ("%.0f core%s"):format(wish, wish == 1 and "" or "s")
+    or ('the CPUs "%s"'):format(wish)
+end
+
+---@param owner string?
+---@return string
+function plan.place_of(owner)
+  return owner and ('the cores of "%s"'):format(owner) or "the shared pool"
+end
+
+---@param status agent.PartitionStatus
+---@return agent.PartitionStatus
+function plan.copy(status)
+  return complete(status.shared + status.reserved, status.owners)
+end
+
 --- The plan in which `owner` has `cpus`, or nothing if that is empty.
 ---@param status agent.PartitionStatus
 ---@param owner string

@@ -146,4 +146,11 @@ function residence.new(world, name, spec)
   }, Residence)
 end
 
+--- Whether a tree's members are those of a cgroup.
+---@param membership agent.Membership
+---@return boolean
+function residence.is_one(membership)
+  return getmetatable(membership) == Residence
+end
+
 return residence

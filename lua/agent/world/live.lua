@@ -20,6 +20,7 @@ local live = {}
 ---@field host agent.HostReader
 ---@field cgroups (fun(): agent.Cgroups)?
 ---@field rehearse (fun(action: agent.Action): table?)?  where set, an action calls it and does nothing else
+---@field open_partition (fun(name: string, parent: string?): agent.PartitionCgroups)?  throws why not
 ---@field now fun(): number  seconds since 1970
 ---@field now_ns fun(): string
 ---@field monotonic fun(): number
@@ -155,6 +156,13 @@ function live.open(settings)
     send = on_demand("agent.world.socket", "send"),
     hostname = uv.os_gethostname,
     random = live.random,
+    open_partition = function(name, parent)
+      if not package.preload["core.cgroupfs"] then
+        error("it needs the cgroups of Linux", 0)
+      end
+      local host = { procfs = procfs, sysfs = sysfs }
+      return require("agent.partition.cgroups").open(name, parent, host, settings.log)
+    end,
     cgroups = package.preload["core.folders"] and function()
       local folders = require("core.folders")
       cgroups = cgroups

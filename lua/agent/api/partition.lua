@@ -1,0 +1,83 @@
+--- `agent.partition`: a shared pool of CPUs, and reservations.
+local core_snapshot = require("core.snapshot")
+local errors = require("agent.errors")
+local keepers = require("agent.partition.keeper")
+local metrics = require("agent.partition.metrics")
+local names = require("agent.partition.names")
+local options = require("agent.options")
+local partitions = require("agent.partition")
+local plan = require("agent.partition.plan")
+local rehearsal = require("agent.partition.rehearsal")
+local view = require("agent.partition.view")
+
+local OPTIONS = { cpus = view.check_cpus, parent = options.name }
+local SIMULATED_CPUS = "0-7"
+
+---@param runtime agent.Runtime
+---@param name string
+---@param given { cpus: agent.Cpuset?, parent: string? }
+---@return agent.PartitionCgroups
+local function open_cgroups(runtime, name, given)
+  local world = runtime.world
+  local real = world.open_partition and world.open_partition(name, given.parent)
+  if not world.rehearse then
+    return assert(real)
+  end
+  return rehearsal.new {
+    name = name,
+    rehearse = world.rehearse,
+    real = real,
+    cpus = given.cpus or runtime.api.cpuset(SIMULATED_CPUS),
+    is_alive = function(pid)
+      local last = runtime.tracker.snapshot
+      return not last or core_snapshot.get(last, pid) ~= nil
+    end,
+  }
+end
+
+---@type agent.ApiPart
+return function(agent, runtime)
+  ---@type table<string, agent.PartitionKeeper>
+  local by_name = {}
+  local is_observing = false
+
+  local function observe(sample, records)
+    for _, name in ipairs(plan.sorted_names(by_name)) do
+      local keeper = by_name[name]
+      if keeper.is_closed then
+        by_name[name] = nil
+      else
+        keeper:review()
+        metrics.add(keeper.partition, sample, records)
+      end
+    end
+  end
+
+  --- Splits CPUs into a shared pool and reservations, or adopts the partition of that name that
+  --- stands. Where the host allows none, the second result says why, and so does each method.
+  ---@param name string
+  ---@param given { cpus: agent.Cpuset|string?, parent: string? }?
+  ---@return agent.Partition
+  ---@return string? problem
+  function agent.partition(name, given)
+    options.argument("a partition's name", name, names.check)
+    local checked = options.check("partition", given, OPTIONS)
+    if not is_observing then
+      is_observing = true
+      runtime.sampler:observe(observe)
+    elseif by_name[name] and not by_name[name].is_closed then
+      errors.misuse('there is already a partition named "%s"', name)
+    end
+    local partition = partitions.new {
+      name = name,
+      cpus = checked.cpus,
+      log = runtime.log,
+      open = function()
+        return open_cgroups(runtime, name, checked)
+      end,
+    }
+    local keeper = keepers.new(runtime, partition)
+    by_name[name] = keeper
+    return view.new(keeper), keeper:begin()
+  end
+end

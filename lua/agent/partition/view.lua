@@ -1,0 +1,178 @@
+--- A partition as scripts see it.
+local cpuset = require("core.cpuset")
+local errors = require("agent.errors")
+local names = require("agent.partition.names")
+local options = require("agent.options")
+local plan = require("agent.partition.plan")
+local tree_view = require("agent.tree.view")
+
+local view = {}
+
+local LARGEST_PID = 2 ^ 31 - 1
+
+--- CPUs split into a shared pool and reservations. A refusal changes nothing.
+---@class agent.Partition
+---@field name string
+local Partition = {}
+
+--- What stands behind a script's partition.
+---@type agent.Check
+function view.keeper_of(value)
+  local metatable = getmetatable(value)
+  return type(metatable) == "table" and metatable.keeper or nil, "a partition"
+end
+
+---@param value any
+---@return agent.PartitionKeeper
+local function check(value)
+  return view.keeper_of(value) or errors.misuse("call it with a colon, as in cores:status()")
+end
+
+---@type agent.Check
+function view.check_cpus(value)
+  local set = cpuset.is_set(value) and value or type(value) == "string" and cpuset.parse(value)
+  return set or nil, 'a set of CPUs, or a list such as "2-3"'
+end
+
+---@type agent.Check
+local function check_reservation(value)
+  return options.count(value) or view.check_cpus(value), "a count from 1, or a set of CPUs"
+end
+
+---@type agent.Check
+function view.check_wish(value)
+  return value == "shared" and value or check_reservation(value),
+    'a count from 1, a set of CPUs or "shared"'
+end
+
+--- Throws unless the options `partition` and `cpus` of `agent.spawn` make sense.
+---@param name string
+---@param given table
+function view.check_spawn(name, given)
+  if (given.partition == nil) ~= (given.cpus == nil) then
+    errors.misuse('the options "partition" and "cpus" go together')
+  elseif given.partition then
+    options.argument("an assigned tree's name", name, names.check)
+  end
+end
+
+---@type agent.Check
+local function check_pid(value)
+  return options.count(value) and value <= LARGEST_PID and value or nil, "a process id"
+end
+
+---@param owner any
+---@return string
+local function check_owner(owner)
+  return options.argument("the owner", owner, names.check)
+end
+
+--- Gives `owner` CPUs of its own, in place of any that it has. By count, it takes whole physical
+--- cores on one NUMA node where it can.
+---@param owner string
+---@param cpus integer|agent.Cpuset|string  how many logical CPUs, or which
+---@return agent.Cpuset?
+---@return string? problem
+function Partition:reserve(owner, cpus)
+  local partition = check(self).partition
+  return partition:reserve(
+    check_owner(owner),
+    options.argument("the CPUs", cpus, check_reservation)
+  )
+end
+
+--- Returns an owner's CPUs and processes to the shared pool, and ends its assignment. It is harmless
+--- if the owner has none.
+---@param owner string
+---@return true?
+---@return string? problem
+function Partition:release(owner)
+  return check(self):release(check_owner(owner))
+end
+
+--- Moves one process to an owner's CPUs, or with no owner to the shared pool. Its later children
+--- follow.
+---@param pid integer
+---@param owner string?
+---@param given { move: boolean? }?  `move` lets it leave a unit or a container on cgroup v2
+---@return true?
+---@return string? problem
+function Partition:attach(pid, owner, given)
+  local partition = check(self).partition
+  if type(owner) == "table" and given == nil then
+    owner, given = nil, owner
+  end
+  return partition:attach(
+    options.argument("the pid", pid, check_pid),
+    owner ~= nil and check_owner(owner) or nil,
+    options.check("attach", given, { move = options.boolean }).move
+  )
+end
+
+--- Keeps a tree on CPUs of its own, reserved in its name while it has processes, or in the shared
+--- pool. It replaces the tree's last assignment. After a problem it is tried again at each sample.
+---@param tree agent.TreeView
+---@param cpus integer|agent.Cpuset|string  how many logical CPUs, which, or "shared"
+---@param given { move: boolean? }?  `move` lets it leave a unit or a container on cgroup v2
+---@return true?
+---@return string? problem
+function Partition:assign(tree, cpus, given)
+  local keeper, tracked = check(self), tree_view.tree_of(tree)
+  if not tracked or tracked.view ~= tree then
+    errors.misuse("assign needs a tree, not %s", tracked and "a group" or errors.show(tree))
+  end
+  ---@cast tracked agent.Tree
+  options.argument("an assigned tree's name", tracked.name, names.check)
+  local wish = options.argument("the CPUs", cpus, view.check_wish)
+  local may_leave = options.check("assign", given, { move = options.boolean }).move
+  if keeper.is_closed or tracked.is_closed then
+    local reason = keeper.is_closed and "the partition was destroyed" or "it is closed"
+    return nil, ('cannot assign tree "%s": %s'):format(tracked.name, reason)
+  end
+  local rehearse = keeper.runtime.world.rehearse
+  if rehearse and keeper.runtime.state == "loading" then
+    local place = wish == "shared" and "the shared pool" or plan.describe_wish(wish)
+    local text = ('keep tree "%s" on %s of partition "%s"'):format(tracked.name, place, self.name)
+    rehearse { kind = "assign", text = text, partition = self.name, owner = tracked.name }
+  end
+  local problem = keeper:assign(tracked, wish, may_leave)
+  return not problem or nil, problem
+end
+
+--- The sets `shared` and `reserved`, and in `owners` each owner's set.
+---@return agent.PartitionStatus?
+---@return string? problem
+function Partition:status()
+  local status, problem = check(self).partition:status()
+  return status and plan.copy(status), problem
+end
+
+--- Puts the processes back where they came from, removes the cgroups and frees the name.
+---@return true?
+---@return string? problem
+function Partition:destroy()
+  local keeper = check(self)
+  local ok, problem = keeper.partition:destroy()
+  if ok and not keeper.is_closed then
+    keeper:close()
+  end
+  return ok, problem
+end
+
+---@param keeper agent.PartitionKeeper
+---@return agent.Partition
+function view.new(keeper)
+  local name = keeper.partition.name
+  return setmetatable({ name = name }, {
+    __name = "partition",
+    keeper = keeper,
+    __index = function(_, key)
+      return Partition[key] or errors.unknown("partition method", key, Partition)
+    end,
+    __tostring = function()
+      return ('partition "%s"'):format(name)
+    end,
+  })
+end
+
+return view
