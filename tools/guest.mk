@@ -1,6 +1,7 @@
 # The specs that depend on the kernel, on an older one than most hosts have.
 
-GUEST_SPEC ?= spec/bpf_load_spec.lua spec/cgroup_spec.lua spec/partition_spec.lua
+GUEST_SPEC ?= spec/bpf_load_spec.lua spec/cgroup_spec.lua spec/partition_spec.lua \
+	spec/partition_hotplug_spec.lua spec/partition_policy_spec.lua spec/kernel_trees_spec.lua
 
 .PHONY: test-guest
 
