@@ -157,6 +157,32 @@ describe("an assigned tree", function()
 end)
 
 describe("a spawned command", function()
+  spec(
+    "stays on its cores through a reload, and gets what the new policy gives",
+    ANY,
+    function(site)
+      local choice = rig.write(rig.folder() .. "/cpus", tostring(site.last))
+      local run = command(
+        site,
+        { "run", "--interval", "200ms" },
+        ([[
+      local cpus = io.lines(%q)()
+      local job = agent.spawn("job", { "sleep", "600" }, { partition = cores, cpus = cpus })
+      agent.on("sample", function() print(cpus, job.pid) end)]]):format(choice)
+      )
+      local pid = tonumber(run:await("\t(%d+)\n"))
+      assert.equal(tostring(site.last), allowed(pid))
+      rig.write(choice, tostring(site.first))
+      run:signal("HUP")
+      run:await(("%s\t%d\n"):format(site.first, pid))
+      await_allowed(pid, site.first)
+      run:signal("TERM")
+      assert.equal(0, run:wait().status)
+      assert.not_matches("found its CPUs changed", run.stderr)
+      assert.is_nil(site:layout()["/p/reserve/job"])
+    end
+  )
+
   spec("is born on its cores, which are free again when it ends", ANY, function(site)
     local agent, part = start(site, 3600)
     local output = rig.folder() .. "/output"

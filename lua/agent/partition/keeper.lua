@@ -16,7 +16,6 @@ local MOST_ROUNDS = 10
 ---@field may_leave boolean?  a unit or a container
 ---@field rank number  a process in two assigned trees goes with the lower
 ---@field listener agent.Closable
----@field is_spawned boolean?
 ---@field problem string?
 
 ---@class agent.PartitionKeeper: agent.Closable
@@ -206,7 +205,10 @@ end
 ---@param key string
 function Keeper:work(key)
   local assignment = self.assignments[key:sub(#TREE_KEY + 1)]
-  if key == HOST_KEY then
+  -- After a reload the cgroups are another runtime's to keep.
+  if self.runtime.state ~= "running" then
+    return
+  elseif key == HOST_KEY then
     self:tend()
   elseif assignment then
     self:keep(assignment)
@@ -253,7 +255,6 @@ function Keeper:assign(tree, wish, may_leave)
     may_leave = may_leave,
     rank = wish == "shared" and math.huge or self.count,
     listener = tree:on("change", enqueue),
-    is_spawned = last and last.tree == tree and last.is_spawned,
   }
   self.assignments[name] = assignment
   if runtime.state == "loading" then
@@ -284,7 +285,6 @@ function Keeper:launcher(tree, spawn)
         return spawn(unpack(arguments))
       end)
     end
-    assignment.is_spawned = true
     if not pid then
       self:release(tree.name)
     end
@@ -304,7 +304,8 @@ end
 --- Stops keeping. All stays as it stands, but for the cores of commands that ended with the agent.
 function Keeper:close()
   for name, assignment in pairs(self.assignments) do
-    if assignment.is_spawned and rawget(assignment.tree.view, "processes") == 0 then
+    local is_held = self.partition.latest and self.partition.latest.owners[name]
+    if assignment.tree.command and is_held and #self.partition:members(name) == 0 then
       self.partition:release(name)
     end
     self:forget(name)
