@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/statvfs.h>
 #include <time.h>
@@ -13,6 +14,8 @@
 void system_prepare_process(void) {
     /* A reader that went away is an error of one write. */
     (void)signal(SIGPIPE, SIG_IGN);
+    /* Left to itself, malloc learns to keep freed snapshots, and ends up holding three or four. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
 }
 
 const char *system_describe_error(int error) {

@@ -32,7 +32,7 @@ enum wire_kind {
 };
 
 enum {
-    WIRE_RING_SIZE = 2 << 20,
+    WIRE_RING_SIZE = 1 << 20,
     WIRE_ARGS_LIMIT = 1024,
     WIRE_EXE_LIMIT = 512,
 };

@@ -3,6 +3,7 @@ local handlers = require("agent.handlers")
 local host = require("agent.host")
 local meter = require("agent.meter")
 local outbox = require("agent.outbox")
+local snapshot = require("agent.snapshot")
 
 local sampler = {}
 
@@ -116,6 +117,10 @@ function Sampler:take()
   runtime.guard:check_memory()
   self:measure_own_cost()
   runtime.sinks:write(records, sample)
+  -- Only now have the sinks let go of the sample before, and with it of its snapshot.
+  if sample.snapshot then
+    snapshot.hand_over(sample.snapshot)
+  end
   runtime.meter:set("agent_sample_duration_seconds", world.monotonic() - began)
 end
 

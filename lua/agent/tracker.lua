@@ -4,7 +4,6 @@ local errors = require("agent.errors")
 local ledgers = require("core.ledger")
 local meter = require("agent.meter")
 local process = require("agent.process")
-local snapshot = require("agent.snapshot")
 
 local tracker = {}
 
@@ -159,10 +158,7 @@ end
 --- The last scan, for a script to keep.
 ---@return agent.Snapshot?
 function Tracker:share_snapshot()
-  if self.snapshot and not self.is_shared then
-    self.is_shared = true
-    snapshot.hand_over(self.snapshot)
-  end
+  self.is_shared = true
   return self.snapshot
 end
 
