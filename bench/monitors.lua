@@ -6,6 +6,9 @@ local monitors = {}
 
 monitors.SOURCES = { "bpf", "procfs" }
 
+--- The iterator writes at least this many bytes for a process.
+local LEAST_RECORD = 100
+
 ---@class bench.Reading
 ---@field processes integer
 ---@field cpu_time number?
@@ -52,15 +55,17 @@ local function track(...)
   table.insert(trees, (agent.track(...)))
 end
 %s
-agent.sink.prometheus { listen = %q }
-agent.on("sample", function()
-  local processes = 0
-  for _, tree in ipairs(trees) do
-    processes = processes + tree.processes
+local function print_reading(record)
+  if record.type == "host" then
+    local processes = 0
+    for _, tree in ipairs(trees) do
+      processes = processes + tree.processes
+    end
+    print(processes, trees[1].cpu_time, trees[1].exact)
   end
-  print(processes, trees[1].cpu_time, trees[1].exact)
-  io.stdout:flush()
-end)
+  return true
+end
+agent.sink.prometheus { listen = %q, filter = print_reading }
 ]]
 
 --- The agent with its Prometheus sink, scraped after every sample.
@@ -78,7 +83,7 @@ function monitors.agent(source, tracking, interval)
       local processes, cpu_time, exact = line:match("^(%d+)%s+(%S+)%s+(%a+)$")
       local reading =
         { processes = tonumber(processes), cpu_time = tonumber(cpu_time), exact = exact == "true" }
-      -- The line comes from a handler, before the sample has reached the sink.
+      -- The line comes from a filter, before the sample has reached the sink.
       kit.after(interval / 5, function()
         programs.fetch("http://" .. address .. "/metrics", function(page)
           assert(page:find("agent_tree_cpu_seconds_total", 1, true), "the page shows no tree")
@@ -109,6 +114,17 @@ end
 ---@field name string
 
 ---@alias bench.Peer fun(root: bench.Root, interval: number): bench.Monitor
+
+---@type bench.Peer
+function monitors.floor(_, interval)
+  local monitor = new_monitor()
+  monitor.child = programs.start({ kit.workload("floor"), kit.build .. "/tasks.bpf", interval }, {
+    on_line = function(line)
+      monitor:record { processes = tonumber(line:match("^scanned (%d+)")) / LEAST_RECORD }
+    end,
+  })
+  return monitor
+end
 
 --- Runs without the user's own settings and language.
 ---@type bench.Peer

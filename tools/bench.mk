@@ -12,4 +12,4 @@ bench: ## Measure the agent and its peers; ONLY=section for one of bench/section
 
 $(BUILD)/bench/%: bench/workloads/%.c
 	@mkdir -p $(@D)
-	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -o $@ $< -pthread
+	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -o $@ $< -pthread $(if $(filter floor,$*),-lbpf)

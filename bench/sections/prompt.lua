@@ -1,9 +1,10 @@
 --- How soon the prompt appears on a crowded host, and how soon it answers.
+local crowds = require("bench.crowds")
 local kit = require("bench.kit")
 local programs = require("bench.programs")
 local report = require("bench.report")
 
-local PROCESSES, BRANCHES = 10000, 100
+local PROCESSES = 10000
 local ROUNDS = 7
 local PROMPT_LIMIT_MS = 100
 --- The least that a person takes to type "top()". It varies, to meet samples at different phases.
@@ -49,7 +50,7 @@ end
 ---@param sources string[]
 return function(sources)
   report.progress("starting %d processes", PROCESSES)
-  programs.start({ kit.workload("crowd"), BRANCHES, PROCESSES, 1 }):await("ready")
+  crowds.start(PROCESSES, 1)
   local state = kit.folder()
   local rows =
     { { "Median ms", "Prompt", "`top()`", "`ps aux`", "Prompt target", "`top()` target" } }

@@ -1,9 +1,11 @@
-/* crowd BRANCHES PROCESSES THREADS: that many idle processes, with that many threads each.
+/* crowd BRANCHES PROCESSES THREADS WAKE_MS: that many processes, with that many threads each. They
+ * run for an instant every WAKE_MS, or never if that is 0.
  *
  * They hang in equal branches below one root, "bench-crowd". Those of branch N are named
  * "bench-tree-N". Prints "ready" once all are there. SIGTERM to the process group ends them. */
 #include <err.h>
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,11 +21,12 @@ enum {
 
 /* Each process writes one byte here once it is complete. */
 static int roll_call[2];
+static long wake_ms;
 
 static _Noreturn void *idle(void *unused) {
     (void)unused;
     for (;;)
-        pause();
+        poll(NULL, 0, wake_ms > 0 ? (int)wake_ms : -1);
 }
 
 static void start_threads_and_answer(long threads) {
@@ -73,10 +76,11 @@ static _Noreturn void be_branch(long number, long processes, long threads) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4)
-        errx(2, "usage: crowd BRANCHES PROCESSES THREADS");
+    if (argc != 5)
+        errx(2, "usage: crowd BRANCHES PROCESSES THREADS WAKE_MS");
     long branches = strtol(argv[1], NULL, 10), processes = strtol(argv[2], NULL, 10);
     long threads = strtol(argv[3], NULL, 10);
+    wake_ms = strtol(argv[4], NULL, 10);
     prctl(PR_SET_NAME, "bench-crowd");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     alarm(LIFETIME_SECONDS);

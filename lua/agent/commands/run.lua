@@ -33,6 +33,8 @@ local function declare(command)
 end
 
 local function run(given, settings)
+  -- A sample makes little garbage, so collecting early is cheap, and keeps the heap small.
+  collectgarbage("setpause", 140)
   settings.rehearse = given.dry_run
     and function(action)
       settings.log:info("dry run: would %s", action.text)
