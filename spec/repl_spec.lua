@@ -27,6 +27,19 @@ describe("piped input", function()
     assert.matches("no\nprompt:1: 'end' expected near '<eof>'\n$", repl.stderr)
   end)
 
+  it("gets a reason if it is UTF-16, or if its results cannot be written", function()
+    assert.matches("the input is UTF%-16", piped("\255\2541\0\n\0").stderr)
+    local full = rig.run({ "sh", "-c", '"$0" repl > /dev/full', rig.agent }, { input = "1\n" })
+    assert.same(
+      { "agent: cannot write to stdout: no space left on device\n", 1 },
+      { full.stderr, full.status }
+    )
+  end)
+
+  it("may be missing", function()
+    assert.equal(0, rig.run({ "sh", "-c", '"$0" repl <&- && "$0" repl < /', rig.agent }).status)
+  end)
+
   it("may come from a file, or be slow while timers run", function()
     local script =
       [["$0" repl < "$1"; (echo 'x = agent.after(0, function() print(2) end)'; sleep 0.5) | "$0" repl]]
@@ -173,6 +186,7 @@ describe("values for people", function()
     end)
     assert.matches("^GROUP +PROCS +CPU +RSS.*\n" .. own.pid .. " +1 ", show.value(tree))
     assert.matches("^NAME .*\nshown +1 ", show.value(agent.trees))
+    assert.equal("window on the last 60s", show.value(tree:over("1m")))
     assert.equal("0-2 (3 CPUs)", show.value(agent.cpuset("0,1,2")))
     assert.matches(", up %d.*\nmemory +[%d.]+ .iB of ", show.value(agent.host()))
   end)

@@ -50,7 +50,9 @@ local function run_here(request, folder, settings)
   end, screen)
   stopping.on_signals(runtime, INTERRUPTED)
   guard.interrupt_on_stop()
-  function screen.on_lost()
+  local write_problem
+  function screen.on_lost(reason)
+    write_problem = reason
     runtime:request_stop(1)
   end
   runtime:start()
@@ -65,7 +67,7 @@ local function run_here(request, folder, settings)
   end
   runtime.tracker:report_denied_reads()
   runtime:stop()
-  return not problem and (runtime.exit_status or 0) or nil, problem
+  return not problem and (runtime.exit_status or 0) or nil, problem or write_problem
 end
 
 local function run(given, settings)

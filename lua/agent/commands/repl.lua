@@ -54,6 +54,9 @@ function Repl:read_entry(label)
   self.is_interrupted = false
   repeat
     local line = self.reader:read(code == "" and label or (" "):rep(#label - 3) .. ">> ")
+    if line and (line:find("^\255\254") or line:find("^\254\255")) then
+      self:leave(1, "the input is UTF-16; save it as UTF-8")
+    end
     if self.is_interrupted then
       return ""
     elseif not line then
@@ -109,12 +112,17 @@ function Repl:prepare()
 end
 
 ---@param input agent.Input
+---@param screen agent.Screen?  for the prompts, where a terminal has no editor
 ---@return agent.LineReader
-local function plain_reader(input)
+local function plain_reader(input, screen)
   local is_abandoned = false
   local function nothing() end
   return {
-    read = function()
+    read = function(_, label)
+      is_abandoned = false
+      if screen then
+        screen:write(label)
+      end
       return input:take("\n()", function()
         return is_abandoned
       end)
@@ -160,21 +168,19 @@ function Repl:watch_signals(is_interactive)
     end)
   end
   guard.interrupt_on_stop()
-  function self.screen.on_lost()
-    self:leave(1)
+  function self.screen.on_lost(problem)
+    self:leave(1, problem)
   end
 end
 
 local function run(given, settings)
   local self, input = setmetatable({ screen = screens.new() }, Repl), inputs.open()
-  local is_interactive = uv.guess_handle(STDIN) == "tty"
-    and uv.guess_handle(STDOUT) == "tty"
-    and package.preload["core.editor"] ~= nil
+  local is_interactive = uv.guess_handle(STDIN) == "tty" and uv.guess_handle(STDOUT) == "tty"
   local problem, reader = self:connect(given, settings), nil
-  if is_interactive and not problem then
+  if is_interactive and package.preload["core.editor"] and not problem then
     reader, problem = require("agent.repl.prompt").open(input, self.screen, self.evaluator)
   elseif not problem then
-    reader = plain_reader(input)
+    reader = plain_reader(input, is_interactive and self.screen or nil)
   end
   if not reader then
     return nil, problem

@@ -67,7 +67,7 @@ function input.open()
   local kind, stream = uv.guess_handle(STDIN), nil
   if kind == "tty" then
     stream = uv.new_tty(STDIN, true)
-  elseif kind ~= "file" then
+  elseif kind == "pipe" or kind == "tcp" then
     stream = uv.new_pipe()
     stream:open(STDIN)
   end

@@ -6,6 +6,7 @@ local uv = require("luv")
 local screen = {}
 
 local STDOUT, STDERR = 1, 2
+local BROKEN_PIPE = 32
 local RED, NORMAL = "\27[31m", "\27[0m"
 local NO_WRAP, WRAP = "\27[?7l", "\27[?7h"
 
@@ -17,7 +18,7 @@ local NO_WRAP, WRAP = "\27[?7l", "\27[?7h"
 
 ---@class agent.LocalScreen: agent.Screen
 ---@field make_room fun()?  takes the line being typed out of the way
----@field on_lost fun()?  called when nothing reads stdout any more
+---@field on_lost fun(problem: string?)?  when stdout fails; a reader that has left is no problem
 ---@field private is_terminal boolean
 ---@field private has_colour boolean
 ---@field private frame_rows integer  of the frame that the cursor is below
@@ -52,8 +53,10 @@ function Screen:write(text, file)
   end
   self.frame_rows, self.is_mid_line = 0, text:sub(-1) ~= "\n"
   file = file or io.stdout
-  if not (file:write(text) and file:flush()) and file == io.stdout and self.on_lost then
-    self.on_lost()
+  local _, problem, code = file:write(text)
+  file:flush()
+  if problem and file == io.stdout and self.on_lost then
+    self.on_lost(code ~= BROKEN_PIPE and "cannot write to stdout: " .. problem:lower() or nil)
   end
 end
 

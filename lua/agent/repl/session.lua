@@ -112,7 +112,11 @@ function session.output_to(screen)
     if io.output() ~= io.stdout then
       return io.write(...)
     end
-    screen:write(table.concat({ ... }, "", 1, select("#", ...)))
+    local ok, joined = pcall(table.concat, { ... }, "", 1, select("#", ...))
+    if not ok then
+      errors.misuse("io.write takes text and numbers")
+    end
+    screen:write(joined)
     return output.io.stdout
   end
   return output

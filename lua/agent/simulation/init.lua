@@ -54,6 +54,10 @@ local OPTIONS = {
 local Simulation = {}
 local METATABLE = { __name = "simulation", __index = Simulation }
 
+function METATABLE:__tostring()
+  return ("simulation with %d actions so far"):format(#self.actions)
+end
+
 ---@param self any
 local function check(self)
   if getmetatable(self) ~= METATABLE then

@@ -13,6 +13,10 @@ local window = {}
 local Window = {}
 local METATABLE = { __name = "window", __index = Window }
 
+function METATABLE:__tostring()
+  return ("window on the last %gs"):format(self.span)
+end
+
 ---@type agent.Check
 local function fraction(value)
   return type(value) == "number" and value >= 0 and value <= 1 and value or nil,
