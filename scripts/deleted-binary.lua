@@ -5,7 +5,8 @@ local programs = agent.series("deleted", function(sample)
   local groups = {}
   for _, process in ipairs(sample.snapshot:all()) do
     local path = process.exe_deleted and process.exe
-    if path then
+    -- A program that runs from memory never had a file.
+    if path and not path:find("^/memfd:") then
       groups[path] = groups[path] or { processes = 0, pid = process.pid }
       groups[path].processes = groups[path].processes + 1
     end

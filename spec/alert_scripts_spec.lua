@@ -184,6 +184,7 @@ describe("deleted-binary.lua", function()
     sim:advance("5m")
     sim:exit(101)
     sim:process { exe = "/usr/sbin/cron" }
+    sim:process { exe = "/memfd:runc", exe_deleted = true }
     sim:advance("20m")
     assert.same({ "firing: /usr/sbin/sshd is deleted, but still runs as pid 100" }, summaries(sim))
   end)

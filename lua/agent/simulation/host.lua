@@ -1,4 +1,4 @@
---- A made-up host: idle, with 4 cores and 8 GiB, until a test says otherwise.
+--- A made-up host: idle, with 8 cores and 8 GiB, until a test says otherwise.
 local errors = require("agent.errors")
 local options = require("agent.options")
 
@@ -60,7 +60,7 @@ Host.peek = Host.read
 function host.new()
   local figures = {
     name = "simulated",
-    cpu = { percent = 0, mhz = 2000, count = 4, cores = {} },
+    cpu = { percent = 0, mhz = 2000, count = 8, cores = {} },
     memory = { total = 8 * GIB, available = 8 * GIB, swap_total = 0, swap_free = 0, swap_used = 0 },
     load = { one = 0, five = 0, fifteen = 0 },
     mounts = {},

@@ -325,7 +325,7 @@ function simulation.new(path, given)
     clock = clock,
     processes = processes.new(source, clock),
     staged_host = hosts.new(),
-    files = { ["/sys/devices/system/cpu/online"] = "0-3\n" },
+    files = { ["/sys/devices/system/cpu/online"] = "0-7\n" },
     figure_count = 0,
     steps_at_once = 0,
   }, METATABLE)
