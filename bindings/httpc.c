@@ -7,6 +7,7 @@
 
 enum {
     IDLE_MS = 3600 * 1000,
+    BUSY_MS = 250, /* Wine does not always say that a full socket has room again */
     KEPT_CONNECTIONS = 32
 };
 
@@ -90,7 +91,7 @@ static void work(void *argument) {
             curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
             finish(client, (struct transfer *)transfer, message->data.result);
         }
-        curl.multi_poll(client->multi, NULL, 0, IDLE_MS, NULL);
+        curl.multi_poll(client->multi, NULL, 0, client->running ? BUSY_MS : IDLE_MS, NULL);
     }
 }
 

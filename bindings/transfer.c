@@ -55,6 +55,8 @@ struct transfer *transfer_new(const struct transfer_request *request) {
     SET(NOSIGNAL, 1L);
     /* Otherwise a timeout waits for a stuck name lookup, and every other transfer with it. */
     SET(QUICK_EXIT, 1L);
+    /* Windows would refuse a certificate whose authority publishes no list of revoked ones. */
+    SET(SSL_OPTIONS, (long)CURLSSLOPT_REVOKE_BEST_EFFORT);
     SET(OPENSOCKETFUNCTION, open_socket);
     SET(HEADERFUNCTION, append);
     SET(HEADERDATA, &transfer->head);

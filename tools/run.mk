@@ -22,7 +22,7 @@ THREADED_SPEC := $(wildcard $(patsubst %,spec/%_spec.lua,fake_proc files host si
 .PHONY: help run test sanitize tsan
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z_.]+:.*## / { printf "  make %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z_.-]+:.*## / { printf "  make %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 run: ## Install what is missing, build, and run POLICY=file with ARGS=...
 	@$(INSTALL_FOR) build

@@ -5,9 +5,9 @@ CROSS := x86_64-w64-mingw32-
 ifeq ($(SYSTEM),linux)
 
 WINDOWS := $(BUILD)/windows
-FOR_WINDOWS = $(MAKE) $(IN_PARALLEL) --silent SYSTEM=windows BUILD=$(WINDOWS) CC=$(CROSS)gcc
+FOR_WINDOWS = $(MAKE) $(IN_PARALLEL) --silent SYSTEM=windows BUILD=$(WINDOWS)
 
-.PHONY: windows windows-sources test-windows
+.PHONY: windows windows-sources lint-windows test-windows
 
 windows-sources:
 	@$(INSTALL_FOR) build windows
@@ -15,6 +15,10 @@ windows-sources:
 
 windows: windows-sources ## Cross-build build/windows/agent.exe and its libraries
 	@$(FOR_WINDOWS) program
+
+lint-windows: windows ## Run clang-tidy on the C that only Windows builds
+	@$(INSTALL_FOR) lint
+	@$(FOR_WINDOWS) --keep-going --output-sync tidy-windows
 
 test-windows: windows-sources ## Run the portable specs and those of Windows under Wine, or SPEC=file
 	@$(INSTALL_FOR) test wine
@@ -35,6 +39,7 @@ $(BUILD)/workloads/windows_table: spec/workloads/windows_table.c \
 
 else
 
+CC := $(CROSS)gcc
 FETCHED := $(BUILD)/libraries
 DLLS := $(addprefix $(BUILD)/,libcurl.dll libmicrohttpd.dll libsnappy.dll)
 HEADERS := include luajit/src libuv1/include utf8proc libmicrohttpd/src/include curl/include snappy
@@ -42,20 +47,31 @@ HEADERS := include luajit/src libuv1/include utf8proc libmicrohttpd/src/include 
 INCLUDES = -I. $(addprefix -isystem $(FETCHED)/,$(HEADERS)) \
 	-D_WIN32_WINNT=0x0602 -DWIN32_LEAN_AND_MEAN -DUTF8PROC_STATIC -DCURL_STATICLIB
 LDLIBS = -L$(FETCHED) -llinked -lluajit -static -pthread \
-	-lntdll -lws2_32 -liphlpapi -lpsapi -luserenv
+	-lntdll -lws2_32 -liphlpapi -lpsapi -luserenv -ldbghelp -lole32 -luuid
 
-.PHONY: program windows-workloads
+.PHONY: program windows-workloads tidy-windows
+
+tidy-windows: C_OPTIONS += --target=$(CROSS:-=)
+tidy-windows: $(addprefix tidy/,$(wildcard agent/windows/*.c bindings/windows/*.c))
 
 program: $(BUILD)/agent.exe $(DLLS)
 
 $(FETCHED)/versions: tools/windows/sources.txt
-	sh tools/windows/fetch.sh $(FETCHED)
+	cmp -s $< $(FETCHED)/sources.txt || sh tools/windows/fetch.sh $(FETCHED)
 
 $(FETCHED)/built: $(FETCHED)/versions tools/windows/libraries.mk
 	$(MAKE) -C $(FETCHED) -f $(CURDIR)/tools/windows/libraries.mk CROSS=$(CROSS)
 	touch $@
 
 $(OBJECTS): | $(FETCHED)/built
+
+# Most of the time would go to reading windows.h again for each file.
+WITH_UV := $(filter $(BUILD)/obj/bindings/% $(BUILD)/obj/agent/windows/%,$(OBJECTS))
+$(WITH_UV): private C_OPTIONS += -include $(BUILD)/precompiled.h
+$(WITH_UV): $(BUILD)/precompiled.h.gch
+$(BUILD)/precompiled.h.gch: $(FETCHED)/versions | $(FETCHED)/built
+	echo '#include <uv.h>' > $(basename $@)
+	$(CC) $(C_OPTIONS) $(CFLAGS) -o $@ $(basename $@)
 
 $(DLLS): $(FETCHED)/built
 	cp $(FETCHED)/$(@F) $@

@@ -17,7 +17,7 @@ static BOOL WINAPI outlast_key(DWORD event) {
 }
 
 int command_start(char *const argv[]) {
-    int error = job_start(&job, (struct job_options){argv, .keeps_input = true});
+    int error = job_start(&job, (struct job_options){argv, .streams = {0, 1, 2}});
     if (error)
         return error;
     SetConsoleCtrlHandler(outlast_key, TRUE);
@@ -27,12 +27,15 @@ int command_start(char *const argv[]) {
 struct command_state command_poll(void) {
     uint32_t status = 0;
     bool has_exited = job_has_exited(&job, &status);
-    struct job_usage usage = job_usage(&job);
+    /* Nothing is reaped here. The job's CPU reaches the command's tree; see job_of_command. */
     return (struct command_state){
         .has_exited = has_exited,
         .status = (int)status,
-        .has_children = !has_exited || usage.alive > 0,
+        .has_children = !has_exited || job_usage(&job).alive > 0,
         .was_signalled = was_signalled,
-        .cpu = usage.cpu,
     };
+}
+
+struct job job_of_command(void) {
+    return job;
 }

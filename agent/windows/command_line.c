@@ -100,6 +100,9 @@ wchar_t *command_line_join(char *const argv[]) {
         if (i > 0)
             *end++ = ' ';
         end = append_quoted(end, argv[i]);
+        /* Only a backslash tells Windows that the program's name is a path. */
+        for (char *slash; i == 0 && (slash = strchr(line, '/'));)
+            *slash = '\\';
     }
     wchar_t *wide = win32_wide(line);
     free(line);

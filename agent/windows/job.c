@@ -7,45 +7,81 @@
 #include "agent/windows/command_line.h"
 #include "agent/windows/table.h"
 
-static wchar_t *wide_environment(const char *pairs) {
-    const char *end = pairs;
-    while (*end)
-        end += strlen(end) + 1;
-    int size = (int)(end - pairs);
-    wchar_t *wide = memory_new((size_t)size + 2, sizeof *wide);
-    MultiByteToWideChar(CP_UTF8, 0, pairs, size, wide, size);
-    return wide;
+/* Each pair is ended by a NUL, and the whole by another. */
+static wchar_t *environment_block(char *const *pairs) {
+    size_t room = 2, count = 0;
+    for (size_t i = 0; pairs[i]; i++)
+        room += strlen(pairs[i]) + 1;
+    wchar_t *block = memory_new(room, sizeof *block);
+    for (size_t i = 0; pairs[i]; i++)
+        count += MultiByteToWideChar(CP_UTF8, 0, pairs[i], -1, block + count, (int)(room - count));
+    return block;
 }
 
-static HANDLE inheritable(DWORD stream) {
-    HANDLE self = GetCurrentProcess(), copy;
-    bool ok =
-        DuplicateHandle(self, GetStdHandle(stream), self, &copy, 0, TRUE, DUPLICATE_SAME_ACCESS);
+/* NULL if the agent has no such stream, as when it has no console. */
+static HANDLE inheritable(int fd) {
+    HANDLE self = GetCurrentProcess(), handle = uv_get_osfhandle(fd), copy;
+    bool ok = (intptr_t)handle > 0 &&
+              DuplicateHandle(self, handle, self, &copy, 0, TRUE, DUPLICATE_SAME_ACCESS);
     return ok ? copy : NULL;
 }
 
+/* Without such a list, a child gets every file that a script or a library has left inheritable. */
+static LPPROC_THREAD_ATTRIBUTE_LIST inheriting_only(HANDLE *handles, size_t count) {
+    SIZE_T size = 0;
+    InitializeProcThreadAttributeList(NULL, 1, 0, &size);
+    LPPROC_THREAD_ATTRIBUTE_LIST list = memory_new(1, size);
+    InitializeProcThreadAttributeList(list, 1, 0, &size);
+    if (count > 0)
+        UpdateProcThreadAttribute(list, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST, handles,
+                                  count * sizeof(HANDLE), NULL, NULL);
+    return list;
+}
+
 static int create_suspended(struct job_options options, PROCESS_INFORMATION *created) {
+    HANDLE streams[JOB_STREAMS], inherited[JOB_STREAMS];
+    size_t count = 0;
+    for (size_t i = 0; i < JOB_STREAMS; i++) {
+        streams[i] = inheritable(options.streams[i]);
+        if (streams[i])
+            inherited[count++] = streams[i];
+    }
+    STARTUPINFOEXW startup = {
+        .StartupInfo = {.cb = sizeof startup,
+                        .dwFlags = STARTF_USESTDHANDLES,
+                        .hStdInput = streams[0],
+                        .hStdOutput = streams[1],
+                        .hStdError = streams[2]},
+        .lpAttributeList = inheriting_only(inherited, count),
+    };
     wchar_t *line = command_line_join(options.argv);
     wchar_t *cwd = options.cwd ? win32_wide(options.cwd) : NULL;
-    wchar_t *environment = options.environment ? wide_environment(options.environment) : NULL;
-    STARTUPINFOW startup = {
-        .cb = sizeof startup,
-        .dwFlags = STARTF_USESTDHANDLES,
-        .hStdInput = options.keeps_input ? inheritable(STD_INPUT_HANDLE) : NULL,
-        .hStdOutput = inheritable(STD_OUTPUT_HANDLE),
-        .hStdError = inheritable(STD_ERROR_HANDLE),
-    };
-    DWORD flags = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | CREATE_DEFAULT_ERROR_MODE;
-    bool ok =
-        CreateProcessW(NULL, line, NULL, NULL, TRUE, flags, environment, cwd, &startup, created);
+    wchar_t *environment = options.environment ? environment_block(options.environment) : NULL;
+    DWORD flags = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT |
+                  (options.in_background ? CREATE_NEW_PROCESS_GROUP : 0);
+    bool ok = CreateProcessW(NULL, line, NULL, NULL, count > 0, flags, environment, cwd,
+                             &startup.StartupInfo, created);
     int error = ok ? 0 : win32_error();
-    CloseHandle(startup.hStdInput);
-    CloseHandle(startup.hStdOutput);
-    CloseHandle(startup.hStdError);
+    while (count > 0)
+        CloseHandle(inherited[--count]);
+    DeleteProcThreadAttributeList(startup.lpAttributeList);
+    free(startup.lpAttributeList);
     free(line);
     free(cwd);
     free(environment);
     return error;
+}
+
+static bool enclose(struct job *job, bool ends_when_closed) {
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
+        .BasicLimitInformation.LimitFlags =
+            ends_when_closed ? JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE : 0,
+    };
+    job->object = CreateJobObjectW(NULL, NULL);
+    return job->object &&
+           SetInformationJobObject(job->object, JobObjectExtendedLimitInformation, &limits,
+                                   sizeof limits) &&
+           AssignProcessToJobObject(job->object, job->process);
 }
 
 int job_start(struct job *job, struct job_options options) {
@@ -54,9 +90,8 @@ int job_start(struct job *job, struct job_options options) {
     int error = create_suspended(options, &created);
     if (error)
         return error;
-    *job =
-        (struct job){CreateJobObjectW(NULL, NULL), created.hProcess, (int32_t)created.dwProcessId};
-    if (job->object && AssignProcessToJobObject(job->object, job->process)) {
+    *job = (struct job){.process = created.hProcess, .pid = (int32_t)created.dwProcessId};
+    if (enclose(job, options.in_background)) {
         ResumeThread(created.hThread);
     } else {
         error = win32_error();

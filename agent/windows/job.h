@@ -10,11 +10,16 @@ struct job {
     int32_t pid;
 };
 
+enum {
+    JOB_STREAMS = 3
+};
+
 struct job_options {
     char *const *argv;
-    const char *cwd;         /* NULL for the agent's */
-    const char *environment; /* NAME=value, each ended by a NUL, then one more; or NULL */
-    bool keeps_input;        /* of the agent's descriptors, it otherwise gets only the outputs */
+    const char *cwd;          /* NULL for the agent's */
+    char *const *environment; /* as NAME=value, or NULL for the agent's */
+    int streams[JOB_STREAMS]; /* the descriptors that become its standard ones */
+    bool in_background;       /* it ignores Ctrl-C, and its job ends when that is closed */
 };
 
 struct job_usage {
@@ -33,5 +38,7 @@ int32_t *job_members(const struct job *job, size_t *count);
 /* Whether the command itself has exited. Never waits. */
 bool job_has_exited(const struct job *job, uint32_t *status);
 
-/* The members run on. */
 void job_close(struct job *job);
+
+/* The job of command.h, which keeps it. */
+struct job job_of_command(void);

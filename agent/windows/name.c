@@ -51,8 +51,8 @@ const char *name_of_file(const char *path) {
 bool name_matches(enum field field, struct value text, struct value wanted) {
     if (strlen(wanted.bytes) != wanted.size)
         return false;
-    const char *rest = after(text.bytes, wanted.bytes);
     if (field == FIELD_USER)
-        return (rest && !*rest) || is_same(name_of_file(text.bytes), wanted.bytes);
+        return is_same(name_of_file(text.bytes), wanted.bytes) || is_same(text.bytes, wanted.bytes);
+    const char *rest = after(text.bytes, wanted.bytes);
     return rest && (!*rest || is_same(rest, ".exe"));
 }

@@ -123,21 +123,21 @@ static bool is_critical(HANDLE process) {
     return critical;
 }
 
-int nt_signal(struct source *source, const struct process *target, int signal) {
+int nt_signal(struct source *source, const struct process *process, int signal) {
     if (signal != SIGTERM && signal != SIGKILL)
         return -ENOTSUP;
-    struct request request = request_for((struct nt *)source, target, FIELD_PID);
-    HANDLE process;
+    struct request request = request_for((struct nt *)source, process, FIELD_PID);
+    HANDLE handle;
     int error = open_process(&request, PROCESS_TERMINATE | PROCESS_QUERY_INFORMATION | SYNCHRONIZE,
-                             &process);
+                             &handle);
     if (error)
         return error;
-    if (WaitForSingleObject(process, 0) == WAIT_OBJECT_0)
+    if (WaitForSingleObject(handle, 0) == WAIT_OBJECT_0)
         error = -ESRCH;
-    else if (is_critical(process))
+    else if (is_critical(handle))
         error = -EPERM;
-    else if (!TerminateProcess(process, 128 + (UINT)signal))
+    else if (!TerminateProcess(handle, 128 + (UINT)signal))
         error = win32_error();
-    CloseHandle(process);
+    CloseHandle(handle);
     return error;
 }

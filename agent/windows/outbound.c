@@ -8,7 +8,6 @@ uv_os_sock_t outbound_socket(int family, int type, int protocol) {
                       WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
 }
 
-/* Windows has no call for that. All that a child can get is the pair of sockets that wakes libcurl.
- */
+/* Here libcurl wakes itself with an event, which no child inherits. */
 void outbound_seal_descriptors(void) {
 }

@@ -28,6 +28,8 @@ void system_prepare_process(void) {
 
     (void)_setmode(_fileno(stdout), _O_BINARY);
     (void)_setmode(_fileno(stderr), _O_BINARY);
+    /* This C library would hold the log back whenever it goes to a file or a pipe. */
+    (void)setvbuf(stderr, NULL, _IONBF, 0);
     console_input_page = GetConsoleCP();
     console_output_page = GetConsoleOutputCP();
     if (SetConsoleOutputCP(CP_UTF8) && SetConsoleCP(CP_UTF8))

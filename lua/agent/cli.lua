@@ -114,7 +114,8 @@ end
 ---@param argv string[]
 ---@return integer status
 function cli.main(argv)
-  io.stdout:setvbuf("line")
+  -- Windows takes "line" for "full".
+  io.stdout:setvbuf(jit.os == "Windows" and "no" or "line")
   local command = argv[1] and find_command(argv[1])
   if command and command.main then
     return command.main { unpack(argv, 2) }

@@ -165,6 +165,14 @@ local function define(name, check, scope, make)
   -- A process can be moved to another cgroup without running.
   local is_moved = scope == "moved"
   KNOWN[name] = true
+  if is_moved and jit.os ~= "Linux" then
+    -- No error, so that one policy can offer each system its own alternative.
+    scope, is_moved = "new", false
+    make = function(_, world)
+      world.log:problem(name, 'the selector key "%s" needs Linux, and matches nothing here', name)
+      return with("pid", {})
+    end
+  end
   table.insert(selector.KEYS, {
     name = name,
     check = check,

@@ -200,8 +200,9 @@ function Tracker:report_denied_reads()
   if count > 0 and not self.has_warned then
     self.has_warned = true
     self.runtime.log:warn(
-      "%d process fields could not be read for lack of privilege, and count as unknown; run as root",
-      count
+      "%d process fields could not be read for lack of privilege, and count as unknown; run as %s",
+      count,
+      jit.os == "Windows" and "an administrator" or "root"
     )
   end
 end

@@ -74,7 +74,8 @@ function receivers.certificate()
   -- stylua: ignore
   local openssl = rig.run {
     "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-    "-subj", "/CN=spec", "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key,
+    "-subj", "/CN=spec", "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost",
+    "-out", certificate, "-keyout", key,
   }
   assert(openssl.status == 0, openssl.stderr)
   return certificate, key

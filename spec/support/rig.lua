@@ -202,7 +202,7 @@ function rig.start(argv, options)
     cwd = options.cwd,
     uid = options.uid,
     gid = options.uid,
-    detached = true,
+    detached = not rig.is_windows,
   }, function(status, signal)
     child.status = signal ~= 0 and 128 + signal or status
   end)

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: fetch.sh FOLDER
-# Unpacks each library of sources.txt into FOLDER/NAME, from the Debian mirror that apt uses here, or
-# from DEBIAN_MIRROR. apt checks the signatures, in a state folder of its own, so this needs no root.
+# Empties FOLDER, and unpacks each library of sources.txt into FOLDER/NAME, from the Debian mirror that
+# apt uses here or from DEBIAN_MIRROR. apt checks the signatures, with a state folder of its own, so
+# this needs no root.
 set -eu
 
 LIST=$(realpath "$(dirname "$0")/sources.txt")
@@ -47,15 +48,15 @@ mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REP
 folder=$(realpath -m "$1")
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
+rm -rf "$folder"
 mkdir -p "$folder" "$state/lists/partial" "$state/cache"
 cd "$state"
 
-libraries | while read -r name release _; do
-    rm -rf "${folder:?}/$name"
+libraries | while read -r _ release _; do
     echo "deb-src [signed-by=$KEYS] $mirror $release main"
 done | sort -u >sources.list
 quietly own_apt apt-get update --error-on=any
 libraries | while read -r name _ version; do
     unpack "$name" "$version"
 done >versions
-mv versions "$folder/versions"
+cp "$LIST" versions "$folder"

@@ -4,7 +4,8 @@
 
 CC := $(CROSS)gcc
 CXX := $(CROSS)g++
-COMMON := -O1 -pipe -w -D_WIN32_WINNT=0x0602 -DWIN32_LEAN_AND_MEAN -DNDEBUG
+# By default, select takes only 64 sockets.
+COMMON := -O1 -pipe -w -D_WIN32_WINNT=0x0602 -DWIN32_LEAN_AND_MEAN -DFD_SETSIZE=2048 -DNDEBUG
 
 objects_of = $(addsuffix .o,$(basename $1))
 
@@ -66,8 +67,8 @@ libsnappy.dll: $(SNAPPY)
 	$(CXX) -shared -static -s -o $@ $^
 
 # Most of the time would go to reading windows.h again for each file.
-$(UV) $(CURL): PRECOMPILED := -include system.h
-$(UV) $(CURL): system.h.gch
+$(UV) $(CURL) $(filter-out %/sysfdsetsize.o,$(MHD)): PRECOMPILED := -include system.h
+$(UV) $(CURL) $(MHD): system.h.gch
 system.h.gch:
 	printf '#include <%s>\n' winsock2.h windows.h > system.h
 	$(CC) $(COMMON) -o $@ system.h

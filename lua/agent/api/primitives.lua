@@ -41,6 +41,11 @@ return function(agent, runtime)
   --- Call it with a list such as "0-3,8" for a set of CPUs. Bad text throws.
   ---@type agent.CpusetApi
   agent.cpuset = cpuset.api(world.read, world.sysfs)
+  if jit.os == "Windows" then
+    function agent.cpuset.online()
+      return agent.cpuset("0-" .. world.host:peek().cpu.count - 1)
+    end
+  end
 
   --- Reads the process table now. Its rates cover the time since the last sample, or `over`.
   ---@param given { over: number|string? }?

@@ -1,5 +1,6 @@
 --- `agent.spawn`: a command as a tree, which lives no longer than the agent.
 local commands = require("agent.tree.command")
+local enclosure = require("agent.tree.enclosure")
 local matching = require("agent.tree.matching")
 local options = require("agent.options")
 local partition_view = require("agent.partition.view")
@@ -41,12 +42,16 @@ local function launch(spawned, argv, given)
   -- Its baseline comes first, so that all its CPU counts and its start is an event.
   spawned:ensure_baseline()
   local spawn = given.partition and given.partition:launcher(spawned, world.spawn) or world.spawn
-  local pid, problem = spawn(argv, given, command.on_exit)
+  local pid, problem, job = spawn(argv, given, command.on_exit)
   if not pid then
     return ('cannot start %s for tree "%s": %s'):format(argv[1], spawned.name, problem)
   end
   command.pid, membership.selector = pid, selector.compile({ pid = pid }, world)
+  command.job = job
   command:hand_to(spawned)
+  if job and given.descendants ~= false then
+    spawned.membership = enclosure.new(job, world)
+  end
   runtime.tracker:update(false, true)
 end
 

@@ -6,6 +6,17 @@ local live = require("agent.world.live")
 local sources = require("core.source")
 local text = require("core.text")
 
+local ADVICE = ({
+  Linux = {
+    inexact = "children that nobody waits for are missed without the bpf source",
+    denied = "no exe, fds or ports of %d; run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+  },
+  Windows = {
+    inexact = "children that live between two scans are missed, except under agent.spawn and agent time",
+    denied = "no exe, user or arguments of %d; an administrator can read all but protected ones",
+  },
+})[jit.os]
+
 ---@param is_fine any
 ---@param subject string
 ---@param format string
@@ -25,8 +36,7 @@ local function examine_sources(world, settings)
   if ledger and result then
     report(true, "exact counting", "forks and exits are followed, however brief")
   else
-    local reason = result or "children that nobody waits for are missed without the bpf source"
-    report(false, "exact counting", "%s", reason)
+    report(false, "exact counting", "%s", result or ADVICE.inexact)
   end
 end
 
@@ -43,8 +53,7 @@ local function examine_processes(world)
   if denied == 0 then
     report(true, "processes", "%d, with all their fields", #snap)
   else
-    local advice = "run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
-    report(false, "processes", "%d, but no exe, fds or ports of %d; %s", #snap, denied, advice)
+    report(false, "processes", "%d, but " .. ADVICE.denied, #snap, denied)
   end
   return true
 end

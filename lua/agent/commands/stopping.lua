@@ -3,12 +3,15 @@ local loop = require("agent.world.loop")
 
 local stopping = {}
 
+-- On Windows these are Ctrl-C, Ctrl-Break and the closing of the console.
+local SIGNALS = jit.os == "Windows" and { "sigint", "sigbreak", "sighup" } or { "sigint", "sigterm" }
+
 --- The first SIGINT or SIGTERM asks for an orderly stop, and a second ends the wait for it.
 ---@param runtime agent.Runtime|agent.Service
 ---@param status integer?  0 by default
 function stopping.on_signals(runtime, status)
   local first_at
-  for _, name in ipairs { "sigint", "sigterm" } do
+  for _, name in ipairs(SIGNALS) do
     loop.on_signal(name, function()
       first_at = first_at or runtime.world.monotonic()
       -- `timeout` and some supervisors signal both the process and its group.

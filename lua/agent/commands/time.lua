@@ -9,7 +9,7 @@ local trace = require("agent.stopwatch.trace")
 -- As a shell gives them.
 local CANNOT_RUN, NOT_FOUND = 126, 127
 ---@type any
-local NOT_INHERITED = "we"
+local NOT_INHERITED = jit.os == "Windows" and "wb" or "we" -- a job inherits no files anyway
 
 local function declare(command)
   command

@@ -1,5 +1,6 @@
 --- Follows one command's tree from its start to its end, for `agent time`.
 local command = require("core.command")
+local enclosure = require("agent.tree.enclosure")
 local loop = require("agent.world.loop")
 local task = require("agent.task")
 local usage = require("agent.usage")
@@ -33,6 +34,7 @@ local FINAL_RECORDS_TIMEOUT, FINAL_RECORDS_POLL = 1, 0.01
 ---@field runtime agent.Runtime
 ---@field tree agent.TreeView
 ---@field trace agent.Trace?
+---@field job core.Job?  on Windows
 ---@field peak_rss number
 ---@field is_exact boolean
 ---@field groups table<agent.TreeView, true>  all that there have been, since empty ones expire
@@ -57,6 +59,19 @@ function Stopwatch:sample()
   return math.max(SHORTEST_INTERVAL, cost / SHARE_OF_A_CORE)
 end
 
+---@param callback fun()
+---@return fun() cancel
+function Stopwatch:on_exit(callback)
+  local job = self.job
+  if not job then
+    return loop.on_signal("sigchld", callback)
+  end
+  job:on_exit(callback)
+  return function()
+    job:on_exit(nil)
+  end
+end
+
 --- Samples until the command has ended, and its orphans too if `waits`.
 ---@param waits boolean?
 ---@return core.CommandState
@@ -75,7 +90,7 @@ function Stopwatch:await_end(waits)
         cancel_timer = loop.timer(self:sample(), tick)
       end
     end
-    cancel_signal, cancel_timer = loop.on_signal("sigchld", has_ended), loop.timer(0, tick)
+    cancel_signal, cancel_timer = self:on_exit(has_ended), loop.timer(0, tick)
   end)
   cancel_signal()
   cancel_timer()
@@ -183,6 +198,10 @@ function stopwatch.run(runtime, argv, given)
   local pid, problem = command.start(unpack(argv))
   if not pid then
     return nil, problem
+  end
+  if world.command_job then
+    self.job = world.command_job()
+    assert(view.tree_of(tree)).membership = enclosure.new(self.job, world)
   end
   self:await_end(given.wait)
   local wall_time = world.monotonic() - began

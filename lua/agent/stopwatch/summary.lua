@@ -15,6 +15,13 @@ local COLUMNS = {
   { title = "SHARE", key = "share", format = human.percent, align = "right" },
 }
 
+--- For a timing that is not exact, by its source.
+local ADVICE = {
+  bpf = "Some records were lost, so the shares are rough.",
+  procfs = "Brief processes count under their parents. The bpf source (as root) names each one.",
+  windows = "The job object counted less CPU than the scans did, so brief processes are missing.",
+}
+
 ---@param timing agent.Timing
 ---@return table[]
 local function program_rows(timing)
@@ -26,7 +33,9 @@ local function program_rows(timing)
     row.processes, row.cpu_time = row.processes + program.processes, row.cpu_time + program.cpu_time
     rows[place], unseen = row, unseen - program.cpu_time
   end
-  if not timing.exact and unseen > LEAST_UNSEEN * timing.cpu_time then
+  -- A job object knows the total, and not whose it is.
+  local names_all = timing.exact and timing.source == "bpf"
+  if not names_all and unseen > LEAST_UNSEEN * timing.cpu_time then
     rows[#rows + 1] = { name = "(between scans)", cpu_time = unseen }
   end
   for _, row in ipairs(rows) do
@@ -62,9 +71,7 @@ function summary.render(timing)
     "",
     human.table(COLUMNS, program_rows(timing)),
   }
-  local advice = timing.source == "bpf" and "Some records were lost, so the shares are rough.\n"
-    or "Brief processes count under their parents. The bpf source (as root) names each one.\n"
-  return table.concat(lines, "\n") .. (timing.exact and "" or "\n" .. advice)
+  return table.concat(lines, "\n") .. (timing.exact and "" or "\n" .. ADVICE[timing.source] .. "\n")
 end
 
 return summary

@@ -9,6 +9,7 @@ local KILL_ROUNDS = 20
 ---@class agent.SpawnedCommand
 ---@field pid integer
 ---@field on_exit fun(status: integer)
+---@field job core.Job?  on Windows, where the command ends if this is collected
 ---@field package status integer?
 ---@field package tree agent.Tree
 ---@field private at_stop agent.Closable?

@@ -23,12 +23,14 @@ function child.environment(changes)
   if not changes then
     return nil
   end
-  local values, list = uv.os_environ(), {}
-  for name, value in pairs(changes) do
-    values[name] = value or nil
+  local entries, list = {}, {}
+  for _, values in ipairs { uv.os_environ(), changes } do
+    for name, value in pairs(values) do
+      entries[jit.os == "Windows" and name:upper() or name] = value and name .. "=" .. value or nil
+    end
   end
-  for name, value in pairs(values) do
-    list[#list + 1] = name .. "=" .. value
+  for _, entry in pairs(entries) do
+    list[#list + 1] = entry
   end
   return list
 end
@@ -39,11 +41,56 @@ function child.reason(message)
   return message:match("^%w+: ([^:]*)") or message
 end
 
+--- Each of these starts a command whose outputs are the descriptors in `stdio`.
+---@alias agent.Launcher fun(argv: string[], options: agent.ChildOptions, stdio: table, on_exit: fun(status: integer)): integer?, string?, core.Job?
+
+---@type agent.Launcher
+local function launch_detached(argv, options, stdio, on_exit)
+  local handle, result
+  handle, result = uv.spawn(argv[1], {
+    args = { unpack(argv, 2) },
+    cwd = options.cwd,
+    env = child.environment(options.env),
+    stdio = stdio,
+    -- Ctrl-C is for the agent, which then stops its commands in order.
+    detached = true,
+  }, function(code, signal)
+    handle:close()
+    on_exit(signal > 0 and 128 + signal or code)
+  end)
+  if not handle then
+    return nil, child.reason(result --[[@as string]])
+  end
+  return result --[[@as integer]]
+end
+
+---@type agent.Launcher
+local function launch_in_job(argv, options, stdio, on_exit)
+  local null, environment = assert(uv.fs_open("NUL", "r+", 0)), child.environment(options.env)
+  local job, problem = require("core.job").start(
+    argv,
+    options.cwd,
+    environment,
+    null,
+    stdio[2] or null,
+    stdio[3] or null
+  )
+  uv.fs_close(null)
+  if not job then
+    return nil, problem
+  end
+  job:on_exit(on_exit)
+  return job:pid(), nil, job
+end
+
+local launch = package.preload["core.job"] and launch_in_job or launch_detached
+
 ---@param argv string[]
 ---@param options agent.ChildOptions
 ---@param on_exit fun(status: integer)  as a shell gives it
 ---@return integer? pid
 ---@return string? problem
+---@return core.Job?  where the system has them; the command ends if that is collected
 function child.start(argv, options, on_exit)
   if options.cwd and not uv.fs_stat(options.cwd) then
     return nil, ("there is no directory %s"):format(options.cwd)
@@ -59,25 +106,12 @@ function child.start(argv, options, on_exit)
   if options.output ~= nil then
     stdio = { nil, file, file }
   end
-  local handle, result
-  handle, result = uv.spawn(argv[1], {
-    args = { unpack(argv, 2) },
-    cwd = options.cwd,
-    env = child.environment(options.env),
-    stdio = stdio,
-    -- Ctrl-C is for the agent, which then stops its commands in order.
-    detached = true,
-  }, function(code, signal)
-    handle:close()
-    on_exit(signal > 0 and 128 + signal or code)
-  end)
+  local pid, job
+  pid, problem, job = launch(argv, options, stdio, on_exit)
   if file then
     uv.fs_close(file)
   end
-  if not handle then
-    return nil, child.reason(result --[[@as string]])
-  end
-  return result --[[@as integer]]
+  return pid, problem, job
 end
 
 return child

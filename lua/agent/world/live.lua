@@ -29,7 +29,8 @@ local live = {}
 ---@field read fun(path: string): string?, string?  waits 250 ms at most
 ---@field realpath fun(path: string): string?
 ---@field own_usage fun(): { user_time: number, system_time: number, rss: number? }
----@field spawn fun(argv: string[], options: agent.ChildOptions, on_exit: fun(status: integer)): integer?, string?
+---@field spawn fun(argv: string[], options: agent.ChildOptions, on_exit: fun(status: integer)): integer?, string?, core.Job?
+---@field command_job (fun(): core.Job)?  that of core.command, where the system has jobs
 ---@field exec fun(argv: string[], options: agent.ExecOptions, on_end: function): fun()?
 ---@field capture fun(records: table[])?  where set, it gets the records and no sink opens
 ---@field open_output fun(path: string?): agent.Output?, string?
@@ -150,6 +151,7 @@ function live.open(settings)
     own_usage = own_usage,
     spawn = on_demand("agent.world.child", "start"),
     exec = on_demand("agent.world.exec", "start"),
+    command_job = package.preload["core.job"] and on_demand("core.job", "of_command"),
     open_output = on_demand("agent.world.output", "open"),
     serve = on_demand("agent.world.server", "open"),
     http = on_demand("agent.world.http", "request"),

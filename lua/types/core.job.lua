@@ -1,0 +1,38 @@
+---@meta core.job
+
+--- Commands in job objects, on Windows; see agent/windows/job.h.
+local job = {}
+
+---@class core.Job
+local Job = {}
+
+--- Its members end when the job is collected, or the agent ends.
+---@param argv string[]
+---@param cwd string?
+---@param environment string[]?  as NAME=value
+---@param stdin integer
+---@param stdout integer
+---@param stderr integer
+---@return core.Job?
+---@return string? problem
+function job.start(argv, cwd, environment, stdin, stdout, stderr) end
+
+--- That of core.command, once it has started.
+---@return core.Job
+function job.of_command() end
+
+---@return integer
+function Job:pid() end
+
+---@return integer[] pids
+function Job:members() end
+
+--- Of all that has ever been in it. `has_exited` is of the command itself.
+---@return { user_time: number, system_time: number, started_total: integer, exited_total: integer, has_exited: boolean }
+function Job:usage() end
+
+--- Replaces the callback for the command's exit. The caller keeps the job alive.
+---@param callback fun(status: integer)?
+function Job:on_exit(callback) end
+
+return job

@@ -1,0 +1,42 @@
+--- Runs policies inside agent.exe, or has another agent.exe run them.
+local json = require("agent.json")
+local live = require("agent.world.live")
+local log = require("agent.log")
+local rig = require("spec.support.rig")
+local runtimes = require("agent.runtime")
+
+local windows = {}
+
+--- Gives the `agent` of a new runtime, a function that takes a sample, and one that gives its log.
+function windows.runtime()
+  local lines = {}
+  local logger = log.new {
+    write = function(line)
+      lines[#lines + 1] = line
+    end,
+  }
+  local runtime = runtimes.new(assert(live.open { log = logger }), { interval = 3600 })
+  rig.defer(function()
+    runtime:stop()
+  end)
+  assert(runtime:start())
+  local function sample()
+    runtime.tracker:update(true)
+  end
+  return runtime.api, sample, function()
+    return table.concat(lines)
+  end
+end
+
+function windows.run(...)
+  return rig.run { rig.agent, ... }
+end
+
+--- The value of a chunk, by way of JSON.
+function windows.eval(chunk, ...)
+  local child = windows.run("eval", "--json", chunk, ...)
+  assert(child.status == 0, child.stderr)
+  return (json.decode(child.stdout))
+end
+
+return windows

@@ -1,0 +1,41 @@
+local actor = require("spec.support.actor")
+local json = require("agent.json")
+local rig = require("spec.support.rig")
+local uv = require("luv")
+local windows = require("spec.support.windows")
+
+describe("agent.exe", function()
+  it("runs a policy that Notepad saved, from a folder with any name, and writes LF", function()
+    local folder = rig.folder() .. "/Политика 日本"
+    rig.write(folder .. "/names.lua", "return { me = arg[1] }")
+    local source = '\239\187\191agent.track(require("names").me, { pid = %d })\r\nagent.sink.jsonl {}\r\n'
+    local path = rig.write(folder .. "/policy.lua", source:format(uv.os_getpid())):gsub("/", "\\")
+    local child = windows.run("run", path, "--interval", "100ms", "--samples", "1", "--", "é😀")
+    assert.equal(0, child.status, child.stderr)
+    local record = json.decode(child.stdout:match('[^\n]*"type":"tree"[^\n]*'))
+    assert.same({ "é😀", true }, { record.name, record.up })
+    assert.is_nil((child.stdout .. child.stderr):find("\r"))
+    assert.not_matches(" warn ", child.stderr)
+  end)
+
+  it("checks a policy, and shows what it matches", function()
+    local program, name = actor.copy()
+    local child = actor.start(program, "say ready until %s", (actor.cue()))
+    local check = windows.run("check", rig.policy(("agent.track('a', { name = %q })"):format(name)))
+    assert.equal(0, check.status, check.stderr)
+    assert.matches(tostring(child.pid), check.stdout)
+  end)
+
+  it("evaluates a chunk", function()
+    local chunk = "agent.snapshot():get(tonumber(arg[1])).name, #agent.cpuset.online()"
+    assert.same({ "agent.exe", #uv.cpu_info() }, windows.eval(chunk, tostring(uv.os_getpid())))
+  end)
+
+  it("says what Windows gives", function()
+    local doctor = windows.run("doctor")
+    assert.equal(0, doctor.status)
+    assert.matches("ok +windows source +in use", doctor.stdout)
+    assert.matches("no +exact counting +children that live between two scans", doctor.stdout)
+    assert.not_matches("root", doctor.stdout)
+  end)
+end)
