@@ -72,26 +72,15 @@ static int create_suspended(struct job_options options, PROCESS_INFORMATION *cre
     return error;
 }
 
-static bool enclose(struct job *job, bool ends_when_closed) {
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
-        .BasicLimitInformation.LimitFlags =
-            ends_when_closed ? JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE : 0,
-    };
-    job->object = CreateJobObjectW(NULL, NULL);
-    return job->object &&
-           SetInformationJobObject(job->object, JobObjectExtendedLimitInformation, &limits,
-                                   sizeof limits) &&
-           AssignProcessToJobObject(job->object, job->process);
-}
-
 int job_start(struct job *job, struct job_options options) {
     PROCESS_INFORMATION created;
     /* A child that it started before it joined would be outside the job for good. */
     int error = create_suspended(options, &created);
     if (error)
         return error;
-    *job = (struct job){.process = created.hProcess, .pid = (int32_t)created.dwProcessId};
-    if (enclose(job, options.in_background)) {
+    *job =
+        (struct job){CreateJobObjectW(NULL, NULL), created.hProcess, (int32_t)created.dwProcessId};
+    if (job->object && AssignProcessToJobObject(job->object, job->process)) {
         ResumeThread(created.hThread);
     } else {
         error = win32_error();
@@ -140,6 +129,17 @@ bool job_has_exited(const struct job *job, uint32_t *status) {
         return false;
     *status = code;
     return true;
+}
+
+void job_kill(const struct job *job) {
+    TerminateJobObject(job->object, 128 + SIGKILL);
+}
+
+void job_end_when_closed(const struct job *job) {
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
+        .BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    };
+    SetInformationJobObject(job->object, JobObjectExtendedLimitInformation, &limits, sizeof limits);
 }
 
 void job_close(struct job *job) {

@@ -19,7 +19,7 @@ struct job_options {
     const char *cwd;          /* NULL for the agent's */
     char *const *environment; /* as NAME=value, or NULL for the agent's */
     int streams[JOB_STREAMS]; /* the descriptors that become its standard ones */
-    bool in_background;       /* it ignores Ctrl-C, and its job ends when that is closed */
+    bool in_background;       /* it ignores Ctrl-C */
 };
 
 struct job_usage {
@@ -37,6 +37,12 @@ int32_t *job_members(const struct job *job, size_t *count);
 
 /* Whether the command itself has exited. Never waits. */
 bool job_has_exited(const struct job *job, uint32_t *status);
+
+/* Ends every member. */
+void job_kill(const struct job *job);
+
+/* Without this the members run on after job_close, or the agent's own end. */
+void job_end_when_closed(const struct job *job);
 
 void job_close(struct job *job);
 

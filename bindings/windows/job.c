@@ -112,6 +112,16 @@ static int usage(lua_State *L) {
     return 1;
 }
 
+static int kill_members(lua_State *L) {
+    job_kill(&check_job(L)->job);
+    return 0;
+}
+
+static int end_when_closed(lua_State *L) {
+    job_end_when_closed(&check_job(L)->job);
+    return 0;
+}
+
 static int collect(lua_State *L) {
     struct job_object *object = check_job(L);
     end_watch(L, object);
@@ -160,7 +170,13 @@ static int of_command(lua_State *L) {
 int luaopen_core_job(lua_State *L) {
     static const luaL_Reg functions[] = {{"start", start}, {"of_command", of_command}, {0}};
     static const luaL_Reg methods[] = {
-        {"pid", pid}, {"members", members}, {"usage", usage}, {"on_exit", on_exit_of_command}, {0},
+        {"pid", pid},
+        {"members", members},
+        {"usage", usage},
+        {"on_exit", on_exit_of_command},
+        {"kill", kill_members},
+        {"end_when_closed", end_when_closed},
+        {0},
     };
     vm_define_class(L, JOB, (luaL_Reg[]){{"__gc", collect}, {0}}, methods);
     luaL_newlib(L, functions);

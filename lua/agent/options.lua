@@ -96,7 +96,9 @@ function options.command(value)
   -- Windows would hand it to cmd.exe, which takes a "&" in any argument for another command.
   local ending = jit.os == "Windows" and argv[1]:lower():match("%.(%a+)[. ]*$")
   if ending == "bat" or ending == "cmd" then
-    errors.misuse('a batch file needs a shell; if no outside text is in its arguments, put "cmd", "/c" first')
+    errors.misuse(
+      'a batch file needs a shell; if no outside text is in its arguments, put "cmd", "/c" first'
+    )
   end
   return argv
 end

@@ -6,7 +6,6 @@ local job = {}
 ---@class core.Job
 local Job = {}
 
---- Its members end when the job is collected, or the agent ends.
 ---@param argv string[]
 ---@param cwd string?
 ---@param environment string[]?  as NAME=value
@@ -30,6 +29,12 @@ function Job:members() end
 --- Of all that has ever been in it. `has_exited` is of the command itself.
 ---@return { user_time: number, system_time: number, started_total: integer, exited_total: integer, has_exited: boolean }
 function Job:usage() end
+
+--- Ends every member.
+function Job:kill() end
+
+--- From now on the members end when the job is collected, or the agent ends in any way.
+function Job:end_when_closed() end
 
 --- Replaces the callback for the command's exit. The caller keeps the job alive.
 ---@param callback fun(status: integer)?

@@ -50,18 +50,21 @@ describe("agent.spawn on Windows", function()
     assert.is_true(tree.cpu_time >= 0.28)
   end)
 
-  it("is down, with the status, once the command has exited, and ends the rest on closing", function()
-    local tree, name = spawn("start 4 say ready until %s exit 7", (actor.cue()))
-    rig.eventually("the status", function()
-      return tree.status
-    end)
-    sample()
-    assert.same({ 7, false, 1 }, { tree.status, tree.up, tree.processes })
-    tree:close()
-    rig.eventually("the orphan to end", function()
-      return not is_running(agent, name)
-    end)
-  end)
+  it(
+    "is down, with the status, once the command has exited, and ends the rest on closing",
+    function()
+      local tree, name = spawn("start 4 say ready until %s exit 7", (actor.cue()))
+      rig.eventually("the status", function()
+        return tree.status
+      end)
+      sample()
+      assert.same({ 7, false, 1 }, { tree.status, tree.up, tree.processes })
+      tree:close()
+      rig.eventually("the orphan to end", function()
+        return not is_running(agent, name)
+      end)
+    end
+  )
 
   it("ends with an agent that is killed", function()
     local program, name = actor.copy()
@@ -77,7 +80,8 @@ describe("agent.spawn on Windows", function()
   end)
 
   it("passes on arguments, the environment and the folder exactly", function()
-    local folder, words = rig.folder() .. "/déjà vu", { "", 'a "b"', "c\\", '\\"', "d e\\", "&%PATH%日" }
+    local folder, words =
+      rig.folder() .. "/déjà vu", { "", 'a "b"', "c\\", '\\"', "d e\\", "&%PATH%日" }
     rig.make_folder(folder)
     local chunk = "arg, os.getenv('Added'), os.getenv('WINDIR') or false, require('luv').cwd()"
     local tree = assert(agent.spawn("echo", { rig.agent, "eval", "--json", chunk, unpack(words) }, {
@@ -99,6 +103,43 @@ describe("agent.spawn on Windows", function()
     assert.error_matches(function()
       agent.spawn("batch", { "restart.Bat. ", "a&b" })
     end, "a batch file needs a shell")
+  end)
+end)
+
+describe("agent.exec on Windows", function()
+  local agent
+
+  before_each(function()
+    agent = windows.runtime()
+  end)
+
+  it("gives a command its input, and takes its outputs and status", function()
+    local chunk = "io.write(io.read('*a'):upper()) io.stderr:write('oh') os.exit(5)"
+    local result = agent.exec { rig.agent, "eval", chunk, input = ("text"):rep(1e5) }
+    assert.same({ ok = false, status = 5, stdout = ("TEXT"):rep(1e5), stderr = "oh" }, result)
+  end)
+
+  it("ends the command and all that it started at the timeout", function()
+    local program, name = actor.copy()
+    local argv = actor.argv(program, "start 4 say ready until %s join", (actor.cue()))
+    argv.timeout = 2
+    local result = agent.exec(argv)
+    assert.same({ true, 137, "ready\n" }, { result.timed_out, result.status, result.stdout })
+    rig.eventually("its child to end", function()
+      return not is_running(agent, name)
+    end)
+  end)
+
+  it("leaves a daemon running, even after the agent has ended", function()
+    local program, name = actor.copy()
+    local cue, give_cue = actor.cue()
+    local argv = actor.argv(program, "start 2 until %s", cue)
+    assert.is_true(windows.eval("agent.exec({ unpack(arg) }).ok", unpack(argv)))
+    assert.is_true(is_running(agent, name))
+    give_cue()
+    rig.eventually("the daemon to end", function()
+      return not is_running(agent, name)
+    end)
   end)
 end)
 

@@ -64,7 +64,11 @@ describe("a tree on Windows", function()
     local program, name = actor.copy()
     actor.start(program, "say ready until %s", (actor.cue()))
     for index = 1, 100 do
-      agent.track("tree " .. index, { name = name }, { aggregate = { io = { "sum", "read_bytes" } } })
+      agent.track(
+        "tree " .. index,
+        { name = name },
+        { aggregate = { io = { "sum", "read_bytes" } } }
+      )
     end
     local scans, opens = probe.probe_scans, probe.probe_opens
     for _ = 1, 5 do

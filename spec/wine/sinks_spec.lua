@@ -3,7 +3,8 @@ local mock = require("spec.support.mock")
 local receivers = require("spec.support.receivers")
 local rig = require("spec.support.rig")
 
-local PROGRAM = assert(os.getenv("WINDOWS_BUILD"), "run this with make test-windows") .. "/agent.exe"
+local PROGRAM = assert(os.getenv("WINDOWS_BUILD"), "run this with make test-windows")
+  .. "/agent.exe"
 
 --- Runs agent.exe on a policy in which each %q is one of `...`, with a tree of the agent itself.
 local function run(source, ...)

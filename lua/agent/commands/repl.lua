@@ -9,7 +9,10 @@ local uv = require("luv")
 
 local STDIN, STDOUT = 0, 1
 local SIGNAL_STATUSES = { sighup = 129, sigint = 130, sigterm = 143 }
-local GREETING = 'Try top(), ps "name", tree() or help(). Tab completes, and Ctrl-D leaves.\n'
+local GREETING = 'Try top(), ps "name", tree() or help(). '
+  .. (
+    package.preload["core.editor"] and "Tab completes, and Ctrl-D leaves.\n" or '"exit" leaves.\n'
+  )
 
 --- A prompt, or plain lines.
 ---@class agent.LineReader

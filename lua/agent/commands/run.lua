@@ -26,13 +26,14 @@ local function declare(command)
     :argname("N")
     :convert(converter("--samples", options.count))
   command:flag("--dry-run", "Log actions, and do none.")
-  if package.preload["core.peer"] then
-    command:option("--socket", 'Listen here for "repl --attach".'):argname("PATH")
-  end
+  command:option("--socket", 'Listen here for "repl --attach".'):argname("PATH")
   command:flag("--init-mounts", "Report the mounts that init sees, from inside a sandbox.")
 end
 
 local function run(given, settings)
+  if given.socket and not package.preload["core.peer"] then
+    return nil, "--socket needs Linux"
+  end
   -- A sample makes little garbage, so collecting early is cheap, and keeps the heap small.
   collectgarbage("setpause", 140)
   settings.rehearse = given.dry_run
@@ -62,7 +63,8 @@ end
 
 ---@type agent.Command
 return {
-  summary = "Run a policy until it is stopped. SIGHUP reloads it.",
+  summary = "Run a policy until it is stopped. "
+    .. (jit.os == "Windows" and "Reloading needs Linux." or "SIGHUP reloads it."),
   declare = declare,
   run = run,
 }

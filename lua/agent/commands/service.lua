@@ -232,9 +232,12 @@ function service.new(world, settings)
   }, Service)
   self.runtime = self:new_runtime(false)
   stopping.on_signals(self)
-  loop.on_signal("sighup", function()
-    self:request_reload("signal")
-  end)
+  -- On Windows it means that the console is closing.
+  if jit.os ~= "Windows" then
+    loop.on_signal("sighup", function()
+      self:request_reload("signal")
+    end)
+  end
   return self
 end
 

@@ -4,7 +4,8 @@ local loop = require("agent.world.loop")
 local stopping = {}
 
 -- On Windows these are Ctrl-C, Ctrl-Break and the closing of the console.
-local SIGNALS = jit.os == "Windows" and { "sigint", "sigbreak", "sighup" } or { "sigint", "sigterm" }
+local SIGNALS = jit.os == "Windows" and { "sigint", "sigbreak", "sighup" }
+  or { "sigint", "sigterm" }
 
 --- The first SIGINT or SIGTERM asks for an orderly stop, and a second ends the wait for it.
 ---@param runtime agent.Runtime|agent.Service

@@ -95,6 +95,9 @@ end
 ---@return agent.Remote?
 ---@return string? problem
 function remote.open(path, screen)
+  if not package.preload["core.peer"] then
+    return nil, "--attach needs Linux"
+  end
   local self, pipe = setmetatable({ screen = screen, id = 0 }, Remote), uv.new_pipe()
   local problem = channel.check_path(path)
     or task.wait(function(finish)

@@ -24,9 +24,9 @@ end
 function Enclosure:amend(figures, update)
   local used, sampled, percents = self.job:usage(), self.sampled, self.percents
   figures.exact = used.user_time + used.system_time >= figures.cpu_time - 1e-6
-  for _, key in ipairs { "user_time", "system_time", "started_total", "exited_total" } do
-    figures[key] = math.max(figures[key], used[key])
-  end
+  figures.user_time = math.max(figures.user_time, used.user_time)
+  figures.system_time = math.max(figures.system_time, used.system_time)
+  figures.started_total, figures.exited_total = used.started_total, used.exited_total
   if update.is_sample and update.time > sampled.time then
     local span = update.time - sampled.time
     percents.user = 100 * (figures.user_time - sampled.user_time) / span

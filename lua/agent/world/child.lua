@@ -41,8 +41,8 @@ function child.reason(message)
   return message:match("^%w+: ([^:]*)") or message
 end
 
---- Each of these starts a command whose outputs are the descriptors in `stdio`.
----@alias agent.Launcher fun(argv: string[], options: agent.ChildOptions, stdio: table, on_exit: fun(status: integer)): integer?, string?, core.Job?
+--- Each of these starts a command on the descriptors in `stdio`. The caller keeps any job alive.
+---@alias agent.Launcher fun(argv: string[], options: agent.ChildOptions|agent.ExecOptions, stdio: table, on_exit: fun(status: integer)): integer?, string?, core.Job?
 
 ---@type agent.Launcher
 local function launch_detached(argv, options, stdio, on_exit)
@@ -71,7 +71,7 @@ local function launch_in_job(argv, options, stdio, on_exit)
     argv,
     options.cwd,
     environment,
-    null,
+    stdio[1] or null,
     stdio[2] or null,
     stdio[3] or null
   )
@@ -83,7 +83,7 @@ local function launch_in_job(argv, options, stdio, on_exit)
   return job:pid(), nil, job
 end
 
-local launch = package.preload["core.job"] and launch_in_job or launch_detached
+child.launch = package.preload["core.job"] and launch_in_job or launch_detached
 
 ---@param argv string[]
 ---@param options agent.ChildOptions
@@ -107,9 +107,12 @@ function child.start(argv, options, on_exit)
     stdio = { nil, file, file }
   end
   local pid, job
-  pid, problem, job = launch(argv, options, stdio, on_exit)
+  pid, problem, job = child.launch(argv, options, stdio, on_exit)
   if file then
     uv.fs_close(file)
+  end
+  if job then
+    job:end_when_closed()
   end
   return pid, problem, job
 end

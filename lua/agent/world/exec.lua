@@ -29,7 +29,7 @@ local LINGER_SECONDS = 0.25
 ---@class agent.Execution
 ---@field options agent.ExecOptions
 ---@field on_end fun(result: agent.ExecResult)?  nil once it is over
----@field handle any
+---@field job core.Job?  on Windows
 ---@field pid integer
 ---@field status integer?
 ---@field output table<"stdout"|"stderr", string.buffer>
@@ -54,9 +54,13 @@ end
 
 --- Only until the command is reaped: after that its number may be another's.
 function Execution:kill()
-  if not self.status then
+  if self.status then
+    return
+  elseif self.job then
+    self.job:kill()
+  else
     uv.kill(-self.pid, "sigkill")
-    self.handle:kill("sigkill")
+    uv.kill(self.pid, "sigkill")
   end
 end
 
@@ -92,7 +96,6 @@ end
 ---@param status integer
 function Execution:exited(status)
   self.status = status
-  self.handle:close()
   if self.open_streams == 0 then
     self:finish()
   elseif self.on_end then
@@ -149,7 +152,7 @@ local function stream_of(descriptor)
   return stream
 end
 
---- Starts a command in a process group of its own.
+--- Starts a command in a process group, or a job, of its own.
 ---@param argv string[]
 ---@param options agent.ExecOptions
 ---@param on_end fun(result: agent.ExecResult?, problem: string?)
@@ -167,25 +170,20 @@ function exec.start(argv, options, on_end)
   local theirs, ours =
     { pipes[1].read, pipes[2].write, pipes[3].write },
     { pipes[1].write, pipes[2].read, pipes[3].read }
-  local handle, result = uv.spawn(argv[1], {
-    args = { unpack(argv, 2) },
-    cwd = options.cwd,
-    env = child.environment(options.env),
-    stdio = theirs,
-    detached = true,
-  }, function(code, signal)
-    self:exited(signal > 0 and 128 + signal or code)
+  local pid
+  pid, problem, self.job = child.launch(argv, options, theirs, function(status)
+    self:exited(status)
   end)
   for index = 1, 3 do
     uv.fs_close(theirs[index])
-    if not handle then
+    if not pid then
       uv.fs_close(ours[index])
     end
   end
-  if not handle then
-    return on_end(nil, child.reason(result --[[@as string]]))
+  if not pid then
+    return on_end(nil, problem)
   end
-  self.handle, self.pid = handle, result --[[@as integer]]
+  self.pid = pid
 
   local input = stream_of(ours[1])
   self.close_input = loop.closer(input)
