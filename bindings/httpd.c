@@ -20,6 +20,7 @@ struct request {
     struct request *next;
     struct MHD_Connection *connection;
     const char *path;
+    size_t body_size;
     bool has_waited;
     struct page *page; /* what the loop found for it */
 };
@@ -113,8 +114,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return MHD_YES;
     }
     if (*body_size > 0) {
+        struct request *request = *state;
+        request->body_size += *body_size;
         *body_size = 0;
-        return MHD_YES;
+        /* No answer can be queued in the middle of a body, so this hangs up. */
+        return request->body_size <= HTTPD_REQUEST_BYTES ? MHD_YES : MHD_NO;
     }
     uv_mutex_lock(&server->lock);
     enum MHD_Result result = answer(server, *state);

@@ -9,20 +9,12 @@ local function of_tree(figure, name)
   return ('agent_tree_%s{tree="%s"}'):format(figure, name or "t")
 end
 
-local function sum_of(values, pattern)
-  local total = 0
-  for series, value in pairs(values) do
-    total = total + (series:find(pattern or "^agent_tree_cpu_seconds_total") and value or 0)
-  end
-  return total
+local function cpu_of(values)
+  return service.sum(values, "agent_tree_cpu_seconds_total")
 end
 
---- Series may end, but none that goes on may fall.
 local function assert_no_counter_fell(before, after)
-  for series, value in pairs(before) do
-    local has_fallen = series:find("^[%w_]+_total") and (after[series] or value) < value
-    assert(not has_fallen, ("%s fell from %s to %s"):format(series, value, after[series]))
-  end
+  assert.same({}, service.fallen_counters(before, after))
 end
 
 --- A shell that keeps starting short commands.
@@ -48,10 +40,12 @@ describe("a reload that fails #linux", function()
     } do
       assert.matches(reason .. ".*the old policy carries on", running:reload(second .. source))
     end
+    rig.write(running.policy, "")
+    assert.matches("policy.lua is empty", running:reload())
     os.remove(running.policy)
     assert.matches("cannot read .*policy.lua: no such file", running:reload())
     local values = running:metrics()
-    assert.same({ 1, 6, 0 }, {
+    assert.same({ 1, 7, 0 }, {
       values.version,
       values['agent_reloads_total{result="failed"}'],
       values.agent_last_reload_successful,
@@ -60,7 +54,7 @@ describe("a reload that fails #linux", function()
 
     assert.matches("^reloaded", running:reload(second))
     values = running:metrics()
-    assert.same({ 2, 6, 1, 1 }, {
+    assert.same({ 2, 7, 1, 1 }, {
       values.version,
       values['agent_reloads_total{result="failed"}'],
       values['agent_reloads_total{result="ok"}'],
@@ -99,7 +93,7 @@ watch.for_each_source("a reload #linux", function(kind)
     assert.equal(1, after[of_tree("processes")])
     assert.equal(0, after.seen_while_loading)
     assert.equal(before[of_tree("started_total")], after[of_tree("started_total")])
-    assert.is_true(sum_of(after, "^agent_group_exited_total") > 2)
+    assert.is_true(service.sum(after, "agent_group_exited_total") > 2)
     assert_no_counter_fell(before, after)
   end)
 
@@ -109,15 +103,15 @@ watch.for_each_source("a reload #linux", function(kind)
       "PID = %d agent.track('t', { where = function(p) return p.pid == PID end }, { by = 'comm' })"
     local running = service.start(source:format(forker.pid), options)
     local before = running:until_metrics("some work", function(values)
-      return values[of_tree("exited_total")] > 2 and sum_of(values) > 0
+      return values[of_tree("exited_total")] > 2 and cpu_of(values) > 0
     end)
     running:reload(source:format(sleeper.pid))
     local after = running:metrics()
     assert_no_counter_fell(before, after)
     assert.equal(1, after[of_tree("processes")])
     assert.equal(0, after[of_tree("restarts_total")])
-    assert.equal(1, sum_of(after, '^agent_group_processes.*"tail"'))
-    assert.equal(1, sum_of(after, "^agent_group_up"))
+    assert.equal(1, service.sum(after, 'agent_group_processes.*"tail"'))
+    assert.equal(1, service.sum(after, "agent_group_up"))
     assert.equal(after[of_tree("exited_total")], running:metrics()[of_tree("exited_total")])
 
     running:reload("agent.track('other', { pid = 0 })")
@@ -163,7 +157,7 @@ describe("across reloads #linux", function()
       running:reload(source)
       before = running:until_metrics("more CPU", function(values)
         assert_no_counter_fell(before, values)
-        return sum_of(values) > sum_of(before) + 0.005
+        return cpu_of(values) > cpu_of(before) + 0.005
       end)
     end
   end)

@@ -1,6 +1,7 @@
 --- Takes the samples: host and trees, then windows and series, handlers, alerts and sinks.
 local handlers = require("agent.handlers")
 local host = require("agent.host")
+local human = require("agent.human")
 local meter = require("agent.meter")
 local outbox = require("agent.outbox")
 local snapshot = require("agent.snapshot")
@@ -10,6 +11,8 @@ local sampler = {}
 local DEFAULT_INTERVAL = 5
 --- From the baseline to the first sample.
 local FIRST_SPAN = 0.5
+--- A delay or a step of the clock is worth a line from so many seconds on.
+local NOTABLE = 2
 
 meter.describe("agent_samples_total", "Samples taken.")
 meter.describe("agent_sample_duration_seconds", "How long the sample before this one took.")
@@ -36,6 +39,7 @@ meter.describe("agent_source_info", "Where processes are read from.")
 ---@field private runtime agent.Runtime
 ---@field private observers fun(sample: agent.Sample, records: table[])[]
 ---@field last_at number  when that was, on the monotonic clock
+---@field private clock_offset number?  from the monotonic clock to the wall clock
 ---@field private due number  the next sample
 ---@field private cancel_timer fun()?
 local Sampler = {}
@@ -78,6 +82,24 @@ function Sampler:measure_own_cost()
   own:set("agent_resident_bytes", usage.rss)
   own:reach("agent_cpu_seconds_total", usage.user_time, { mode = "user" })
   own:reach("agent_cpu_seconds_total", usage.system_time, { mode = "system" })
+end
+
+--- Rates, holds and windows go by the monotonic clock, so neither of these bends them.
+---@private
+---@param delay number  of this sample
+function Sampler:explain_gaps(delay)
+  local world, log = self.runtime.world, self.runtime.log
+  if delay >= math.max(NOTABLE, self.interval) then
+    local format = "a sample is %s late, as the agent was stopped or held up; its rates cover the gap"
+    log:problem("late", format, human.duration(delay))
+  end
+  local offset = world.now() - world.monotonic()
+  local step = offset - (self.clock_offset or offset)
+  self.clock_offset = offset
+  if math.abs(step) >= NOTABLE then
+    local format = "the clock jumped %s by %s; timestamps follow it, and rates and alerts do not"
+    log:problem("clock", format, step > 0 and "forward" or "back", human.duration(math.abs(step)))
+  end
 end
 
 ---@private
@@ -133,6 +155,7 @@ function Sampler:schedule(due)
   self.cancel_timer = world.timer(due - world.monotonic(), function()
     -- Samples keep to a grid, but those missed in a stall are not made up for.
     local is_late = world.monotonic() - due > self.interval / 2
+    self:explain_gaps(world.monotonic() - due)
     self:schedule((is_late and world.monotonic() or due) + self.interval)
     local ok, problem = pcall(self.take, self)
     self.is_sampling = false
@@ -170,6 +193,7 @@ function Sampler:adopt(old)
   old:stop()
   old.outbox:forward_to(self.outbox)
   self.count, self.last_at, self.host = old.count, old.last_at, old.host
+  self.clock_offset = old.clock_offset
   self.runtime.meter:set("agent_source_info", 1, { source = world.source:name() })
   self:schedule(math.min(old.due, world.monotonic() + math.min(self.interval, FIRST_SPAN)))
   self.runtime.tracker:update(false)

@@ -14,14 +14,10 @@ function service.connect(port, request)
       socket:close()
     end
   end
-  function connection.send(text)
-    socket:write(text)
-  end
   socket:connect("127.0.0.1", port, function(problem)
     if problem then
       return connection.close()
     end
-    connection.is_open = true
     socket:write(request)
     socket:read_start(function(_, data)
       connection.text = connection.text .. (data or "")
@@ -42,6 +38,26 @@ function service.parse(page)
     values[series] = tonumber(value)
   end
   return values
+end
+
+--- A line for each counter that fell. One whose series has ended did not.
+function service.fallen_counters(before, after)
+  local falls = {}
+  for series, value in pairs(before) do
+    if series:find("^[%w_]+_total") and (after[series] or value) < value then
+      falls[#falls + 1] = ("%s fell from %.17g to %.17g"):format(series, value, after[series])
+    end
+  end
+  return falls
+end
+
+--- The sum of the series that match `pattern`.
+function service.sum(values, pattern)
+  local sum = 0
+  for series, value in pairs(values) do
+    sum = sum + (series:find("^" .. pattern) and value or 0)
+  end
+  return sum
 end
 
 local Service = {}
@@ -70,12 +86,17 @@ function Service:metrics()
   end)
 end
 
+--- As rig.eventually, with the end of the log in its error.
+function Service:eventually(what, condition)
+  local ok, result = pcall(rig.eventually, what, condition)
+  return ok and result or error(("%s; the log:\n%s"):format(result, self.child.stderr:sub(-3000)), 3)
+end
+
 function Service:until_metrics(what, condition)
-  local ok, result = pcall(rig.eventually, what, function()
+  return self:eventually(what, function()
     local values = self:scrape()
     return condition(values) and values or rig.pause(0.01)
   end)
-  return ok and result or error(("%s; the log:\n%s"):format(result, self.child.stderr), 2)
 end
 
 --- How often `pattern` is in its log and output.
@@ -98,8 +119,8 @@ function Service:reload(source)
     self:write(source)
   end
   child:signal("HUP")
-  return rig.eventually("a reload", function()
-    assert(not child.status, child.stderr)
+  return self:eventually("a reload", function()
+    assert(not child.status, "it has ended")
     return child.stderr:match("reloaded [^\n]*\n", from)
       or child.stderr:match("reload failed[^\n]*\n", from)
   end)

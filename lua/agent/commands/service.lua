@@ -156,6 +156,17 @@ function Service:retire(runtime)
   end, runtime)
 end
 
+--- A dead mount would hold up the old policy, and an empty file is one that is being written.
+---@private
+---@return string? problem
+function Service:look_ahead()
+  local policy = self.settings.policy
+  local source, problem = self.world.read(policy)
+  return problem and ("cannot read %s: %s"):format(policy, problem)
+    or source == "" and ("%s is empty"):format(policy)
+    or nil
+end
+
 ---@private
 function Service:reload()
   local cause, old, policy = self.wanted_reload, self.runtime, self.settings.policy
@@ -163,7 +174,7 @@ function Service:reload()
   self.systemd:reloading()
   local new = self:new_runtime(true)
   new.guard:follow(cause == "memory")
-  local problem = self:load(new, LONGEST_RELOAD)
+  local problem = self:look_ahead() or self:load(new, LONGEST_RELOAD)
   problem = problem or not self.exit_status and self:start(new, old)
   if self.runtime == new then
     -- The old policy's memory is on its way out.
