@@ -49,7 +49,8 @@ end)
 
 describe("the agent outlasts #linux", function()
   it("a full disk under its output and its log", function()
-    local policy = track_sleeper() .. "agent.sink.jsonl() agent.every(0.01, function() print(1) agent.log.info(1) end)"
+    local policy = track_sleeper()
+      .. "agent.sink.jsonl() agent.every(0.01, function() print(1) agent.log.info(1) end)"
     local running = service.start(policy, {
       wrapper = { "sh", "-c", 'echo running / >&2; exec "$@" >/dev/full 2>&1', "sh" },
     })
@@ -73,7 +74,9 @@ describe("the agent outlasts #linux", function()
     )
     running:metrics()
     assert(uv.fs_unlink(link))
-    running.child:await("cannot read the process table: no such file.*trees keep their last figures")
+    running.child:await(
+      "cannot read the process table: no such file.*trees keep their last figures"
+    )
     assert.matches("^reloaded", running:reload())
     assert_tree_is_whole(running:metrics())
     proc:set(100, { utime = 50 })
@@ -88,7 +91,8 @@ describe("the agent outlasts #linux", function()
   it("a pidfile and a policy whose reads hang, and still stops", function()
     local pipe = rig.folder() .. "/pid"
     assert.equal(0, rig.run({ "mkfifo", pipe }).status)
-    local running = service.start(track_sleeper() .. ("agent.track('p', { pidfile = %q })"):format(pipe))
+    local running =
+      service.start(track_sleeper() .. ("agent.track('p', { pidfile = %q })"):format(pipe))
     os.remove(running.policy)
     assert.equal(0, rig.run({ "mkfifo", running.policy }).status)
     assert.matches("policy.lua: no answer in time; the old policy carries on", running:reload())
@@ -98,7 +102,8 @@ describe("the agent outlasts #linux", function()
   end)
 
   it("steps of the clock, which move no timer, rate or hold", function()
-    local library = rig.run({ "sh", "-c", "ls /usr/lib/*/faketime/libfaketimeMT.so.1" }).stdout:match("%S+")
+    local library =
+      rig.run({ "sh", "-c", "ls /usr/lib/*/faketime/libfaketimeMT.so.1" }).stdout:match("%S+")
     if not library then
       pending("needs libfaketime")
     end

@@ -76,6 +76,13 @@ describe("as root, the agent #linux", function()
     refuses(policy, "belongs to user 54321")
   end)
 
+  it("takes one from the owner of the clone that it was built in", function()
+    local built = rig.copy_program(rig.agent, "agent")
+    assert(uv.fs_chown(built:match("^(.*)/"), OTHER, OTHER))
+    assert(uv.fs_chown(policy, OTHER, OTHER))
+    assert.matches("ran", rig.run({ built, "check", policy }).stdout)
+  end)
+
   it("refuses one below an open folder, also by a relative path, unless it is sticky", function()
     chmod(folder, "1777")
     accepts(policy)

@@ -24,10 +24,11 @@ THREADED_SPEC := $(wildcard $(patsubst %,spec/%_spec.lua,fake_proc files host si
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z_.-]+:.*## / { printf "  make %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Whoever can write to scripts/ can write to this file too.
 run: ## Install what is missing, build, and run POLICY=file with ARGS=...
 	@$(INSTALL_FOR) build
 	@$(MAKE) $(IN_PARALLEL) --silent all
-	$(BUILD)/agent run $(POLICY) $(ARGS)
+	$(BUILD)/agent run $(if $(filter scripts/%,$(POLICY)),--trust-files )$(POLICY) $(ARGS)
 
 test: ## Install what is missing, build, and run the specs, or SPEC=file
 	@$(INSTALL_FOR) build test

@@ -90,7 +90,8 @@ end
 function Sampler:explain_gaps(delay)
   local world, log = self.runtime.world, self.runtime.log
   if delay >= math.max(NOTABLE, self.interval) then
-    local format = "a sample is %s late, as the agent was stopped or held up; its rates cover the gap"
+    local format =
+      "a sample is %s late, as the agent was stopped or held up; its rates cover the gap"
     log:problem("late", format, human.duration(delay))
   end
   local offset = world.now() - world.monotonic()

@@ -71,7 +71,8 @@ end
 
 it(("stays flat for %d s and %d reloads"):format(SECONDS, RELOADS), function()
   local receiver = mock.http()
-  local storm = rig.start { "nice", "sh", "-c", "while :; do /bin/true; /bin/echo >/dev/null; done" }
+  local storm =
+    rig.start { "nice", "sh", "-c", "while :; do /bin/true; /bin/echo >/dev/null; done" }
   local function policy(version)
     local facts = "local SOAK = { storm = %d, url = %q, version = %d }\n"
     return facts:format(storm.pid, receiver.url, version) .. POLICY
@@ -112,7 +113,13 @@ it(("stays flat for %d s and %d reloads"):format(SECONDS, RELOADS), function()
     return total(values, "agent_sink_queued_bytes") < 2 ^ 16
   end)
   local values = running:metrics()
-  print(("\n%s source, %.0f s, of which %.0f s stopped"):format(child.stderr:match("with the (%w+) source"), now() - began, stopped_for))
+  print(
+    ("\n%s source, %.0f s, of which %.0f s stopped"):format(
+      child.stderr:match("with the (%w+) source"),
+      now() - began,
+      stopped_for
+    )
+  )
   for _, line in ipairs {
     { "samples", total(values, "agent_samples_total") },
     { "reloads", total(values, 'agent_reloads_total.*"ok"') },

@@ -89,7 +89,8 @@ end
 --- As rig.eventually, with the end of the log in its error.
 function Service:eventually(what, condition)
   local ok, result = pcall(rig.eventually, what, condition)
-  return ok and result or error(("%s; the log:\n%s"):format(result, self.child.stderr:sub(-3000)), 3)
+  return ok and result
+    or error(("%s; the log:\n%s"):format(result, self.child.stderr:sub(-3000)), 3)
 end
 
 function Service:until_metrics(what, condition)

@@ -9,13 +9,18 @@ local MAX_LINKS = 40
 --- Set by --trust-files.
 trust.is_waived = false
 
---- Besides root: whoever ran sudo, and whoever could replace the agent itself.
+--- Besides root: whoever ran sudo, and whoever owns the agent or a folder above it, as of a clone.
 ---@param uid integer
 ---@return boolean
 local function is_trusted(uid)
-  return uid == 0
-    or uid == tonumber(os.getenv("SUDO_UID"))
-    or uid == (uv.fs_stat("/proc/self/exe") or {}).uid
+  if uid == 0 or uid == tonumber(os.getenv("SUDO_UID")) then
+    return true
+  end
+  local path = uv.exepath()
+  while path and uid ~= (uv.fs_stat(path) or {}).uid do
+    path = path:match("^(.+)/")
+  end
+  return path ~= nil
 end
 
 --- Where a file has one, the group's bits stand for all the users in it.
