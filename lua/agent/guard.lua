@@ -46,7 +46,7 @@ local CHECKS = {
 ---@class agent.Offender
 ---@field what string
 ---@field message string  from its first time, so that the log tells of it once
----@field offence string
+---@field offence string?
 ---@field is_barred boolean?
 
 ---@class agent.Guard

@@ -140,7 +140,9 @@ end
 function Tracker:scan()
   local world = self.runtime.world
   local source, problem = self:choose_source()
-  problem = problem or source and not self.ledger and #self.trees > 0 and self:open_ledger(source)
+  if source and not self.ledger and #self.trees > 0 then
+    problem = self:open_ledger(source)
+  end
   if problem or not source then
     return problem
   end

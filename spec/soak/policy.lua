@@ -1,4 +1,5 @@
 -- What the soak runs, with a little of everything. It writes `SOAK` above these lines.
+-- luacheck: read globals SOAK
 agent.configure { interval = "100ms" }
 
 local storm = agent.track("storm", { pid = SOAK.storm }, {

@@ -44,7 +44,7 @@ local function run(given, settings)
   if not world then
     return nil, problem
   end
-  local running, socket, status = service.new(world, given), nil, nil
+  local running, socket = service.new(world, given), nil
   if given.socket then
     socket, problem = require("agent.repl.socket").open(given.socket, world.log, function()
       return running.runtime
@@ -53,12 +53,12 @@ local function run(given, settings)
       return nil, problem
     end
   end
-  status, problem = running:run()
+  local status, failure = running:run()
   if socket then
     socket:close()
   end
   running:stop()
-  return status, problem
+  return status, failure
 end
 
 ---@type agent.Command

@@ -175,7 +175,7 @@ function Service:reload()
   local new = self:new_runtime(true)
   new.guard:follow(cause == "memory")
   local problem = self:look_ahead() or self:load(new, LONGEST_RELOAD)
-  problem = problem or not self.exit_status and self:start(new, old)
+  problem = problem or not self.exit_status and self:start(new, old) or nil
   if self.runtime == new then
     -- The old policy's memory is on its way out.
     self.wanted_reload = self.wanted_reload ~= "memory" and self.wanted_reload or nil

@@ -22,7 +22,7 @@ local tree = {}
 ---@field top integer?  export only so many groups
 ---@field top_by string?
 ---@field export boolean?  false keeps it from the sinks
----@field stop_timeout number|string?  for `agent.spawn`: from TERM to KILL
+---@field stop_timeout number?  for `agent.spawn`: from TERM to KILL
 
 ---@type table<string, agent.Check>
 tree.OPTIONS = {
