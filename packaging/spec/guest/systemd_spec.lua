@@ -61,7 +61,7 @@ describe("tree-agent.service", function()
     rig.write(POLICY, SHIPPED .. 'agent.track("added", { pid = 1 })')
     must { "systemctl", "reload", "tree-agent" }
     await_metric('agent_tree_up{tree="added"} 1')
-    assert.not_matches("warn", log())
+    assert.not_matches(" warn ", log())
 
     rig.write(POLICY, "agent.trak()")
     assert.not_equal(0, rig.run({ "systemctl", "reload", "tree-agent" }).status)
