@@ -21,7 +21,7 @@ cat >"$root/etc/systemd/system/specs.service" <<END
 [Service]
 WorkingDirectory=/project
 StandardOutput=file:/dev/console
-ExecStart=sh -c 'luajit tools/run_specs.lua build/agent 1 $*  && echo "guest: passed"; stty onlcr </dev/console; reboot -f'
+ExecStart=sh -c 'luajit tools/run_specs.lua build/agent 1 $* && echo "guest: passed"; stty onlcr </dev/console; reboot -f'
 END
 
 # The sandbox moves mounts about, which the kernel's first root does not allow.

@@ -113,8 +113,13 @@ describe("tree-agent.service", function()
   end)
 
   it("reserves cores, given the manual's settings", function()
-    local policy = 'print("reserved", #assert(agent.partition("spec"):reserve("db", 2)))'
+    local pid = rig.start({ "sleep", "600" }, { uid = rig.NOBODY }).pid
+    local policy = ([[
+      local cores = agent.partition("spec")
+      assert(cores:reserve("db", agent.cpuset("2-3")))
+      assert(cores:attach(%d, "db", { move = true }))]]):format(pid)
     assert(start(policy, from_manual("[Pp]artitions")), log())
-    assert.matches("reserved\t2", log())
+    must { "systemctl", "daemon-reload" }
+    assert.matches("\nCpus_allowed_list:%s+2%-3\n", rig.read(("/proc/%d/status"):format(pid)))
   end)
 end)
