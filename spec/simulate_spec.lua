@@ -98,12 +98,19 @@ describe("a simulation", function()
     )
   end)
 
+  it("keeps a list of records that a test holds up to date", function()
+    local sim = simulated.policy('agent.track("web", {})')
+    local records = sim.records
+    sim:advance(10)
+    assert.same({ 4, "web", 0 }, { #records, records[3].name, records[3].processes })
+  end)
+
   it("keeps every alert and event, but only the latest figures", function()
     local sim = simulated.policy([[
       agent.emit { first = true }
       agent.on("sample", function() for n = 1, 999 do agent.gauge("g", n) end end)]])
-    sim:advance("5m")
-    assert.is_true(#sim.records > 20000 and #sim.records <= 22001)
+    sim:advance("22m")
+    assert.equal(250001, #sim.records)
     assert.same({ "event", "metric" }, { sim.records[1].type, sim.records[#sim.records].type })
   end)
 

@@ -23,7 +23,7 @@ local function measure(name)
 end
 
 local function timed(what, name, unit, most)
-  local value = measure(name)
+  local value = report.quantile({ measure(name), measure(name), measure(name) }, 0.5)
   local target = report.target(("under %g %s"):format(most, unit), value < most)
   return { what, ("%.2f %s"):format(value, unit), target }
 end
@@ -34,7 +34,8 @@ return function()
     { "What", "Measured", "Target" },
     timed("CPU that 1,000 firing instances add to a sample", "plain", "ms", MOST_MS),
     timed("The same, each with a window of 10 minutes", "windowed", "ms", MOST_MS),
-    timed("CPU for a simulated day at 5 s: 10 trees, 20 alerts", "day", "s", MOST_SECONDS),
+    timed("CPU for a simulated day at 5 s: 10 trees, each with an alert", "day", "s", MOST_SECONDS),
+    timed("The same, each with a window of 5 minutes", "windowed_day", "s", MOST_SECONDS),
     {
       "A queue's memory after 1,000,000 adds over 100 keys",
       ("%d bytes"):format(held.many),

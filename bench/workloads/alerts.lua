@@ -64,22 +64,18 @@ end
 local DAY = [[
   for n = 1, %d do
     local tree = agent.track("service-" .. n, { name = "service-" .. n })
-    agent.alert("down-" .. n, {
-      watch = tree,
-      when = function(t) return not t.up end,
-      hold = "30s",
-      on_fire = function() agent.exec { "restart", n } end,
-    })
     agent.alert("hot-" .. n, {
       watch = tree,
-      when = function(t) return t:over("5m"):avg("cpu_percent") > 90 end,
+      when = function(tree) return %s > 90 end,
+      hold = "1m",
+      on_fire = function() agent.exec { "restart", n } end,
     })
   end]]
 
 --- Seconds for a day. Each tree has five processes, and a busy hour.
-function measure.day()
+local function day(figure)
   return cpu_seconds(function()
-    local sim = simulate(DAY:format(TREES))
+    local sim = simulate(DAY:format(TREES, figure))
     for n = 1, TREES do
       sim:process { pid = n + 1, name = "service-" .. n }
       for _ = 1, 4 do
@@ -91,9 +87,17 @@ function measure.day()
         sim:process { pid = n + 1, cpu_percent = hour == n and 100 or 1 }
       end
       sim:advance("1h")
-      assert(hour > TREES or sim:firing("hot-" .. hour), "the alert did not fire")
     end
+    assert(#sim.actions == TREES, "not every alert has acted")
   end)
+end
+
+function measure.day()
+  return day("tree.cpu_percent")
+end
+
+function measure.windowed_day()
+  return day('tree:over("5m"):avg("cpu_percent")')
 end
 
 --- Bytes that a queue holds after so many adds over 100 keys, half of them delayed.

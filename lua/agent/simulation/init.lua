@@ -2,6 +2,7 @@
 local clocks = require("agent.simulation.clock")
 local errors = require("agent.errors")
 local hosts = require("agent.simulation.host")
+local journals = require("agent.simulation.journal")
 local log = require("agent.log")
 local options = require("agent.options")
 local processes = require("agent.simulation.processes")
@@ -16,8 +17,6 @@ local simulation = {}
 local DEFAULT_START = 1735689600
 --- So that a process can be given an age.
 local UPTIME = 400 * 86400
---- Of trees, the host and metrics. All alerts and events are kept.
-local MAX_FIGURES = 20000
 local LONGEST_WAIT = 86400
 local STEPS_PER_CALL, MAX_STEPS_AT_ONCE = 50, 1e6
 
@@ -46,13 +45,18 @@ local OPTIONS = {
 ---@field private processes agent.StagedProcesses
 ---@field private staged_host agent.StagedHost
 ---@field private files table<string, string>
----@field private figure_count integer
+---@field package journal agent.Journal
 ---@field package failure string?  the first error that the test has yet to get
 ---@field private responder (fun(action: agent.Action): table?)?
 ---@field private steps_at_once integer
 ---@field private is_advancing boolean?
 local Simulation = {}
-local METATABLE = { __name = "simulation", __index = Simulation }
+local METATABLE = {
+  __name = "simulation",
+  __index = function(self, name)
+    return name == "records" and self.journal:read() or Simulation[name]
+  end,
+}
 
 function METATABLE:__tostring()
   return ("simulation with %d actions so far"):format(#self.actions)
@@ -141,6 +145,9 @@ function Simulation:run(deadline, is_done)
     self.failure = self.failure or not ok and outcome or nil
   until not (ok and outcome)
   self.runtime.guard:give_back()
+  if self.journal.is_read then
+    self.journal:read()
+  end
   local failure = self.failure
   self.is_advancing, self.failure = false, nil
   if failure then
@@ -212,51 +219,6 @@ function Simulation:now()
   return self.runtime.world.now()
 end
 
----@param record table
----@return boolean
-local function is_figure(record)
-  return record.type ~= "alert" and record.type ~= "event"
-end
-
----@package
-function Simulation:drop_old_figures()
-  local records, surplus, kept = self.records, self.figure_count - MAX_FIGURES, 0
-  for index = 1, #records do
-    local record = records[index]
-    records[index] = nil
-    if surplus > 0 and is_figure(record) then
-      surplus = surplus - 1
-    else
-      kept = kept + 1
-      records[kept] = record
-    end
-  end
-  self.figure_count = MAX_FIGURES
-end
-
----@package
----@param records table[]
-function Simulation:capture(records)
-  local kept, global = self.records, self.runtime.labels or {}
-  local has_labels = next(global) ~= nil
-  for _, record in ipairs(records) do
-    if has_labels and type(record.labels or global) == "table" then
-      local labels = {}
-      for _, more in ipairs { global, record.labels } do
-        for name, value in pairs(more) do
-          labels[name] = value
-        end
-      end
-      record.labels = labels
-    end
-    kept[#kept + 1] = record
-    self.figure_count = self.figure_count + (is_figure(record) and 1 or 0)
-  end
-  if self.figure_count > MAX_FIGURES * 1.1 then
-    self:drop_old_figures()
-  end
-end
-
 --- Where the real world has ways to act, this one has `rehearse` and `capture`.
 ---@package
 ---@param source core.Source
@@ -297,7 +259,7 @@ function Simulation:make_world(source, boot_time)
       return no_usage
     end,
     capture = function(records)
-      self:capture(records)
+      self.journal:add(records, self.runtime.labels or {})
     end,
     rehearse = function(action)
       action.time = now()
@@ -320,13 +282,12 @@ function simulation.new(path, given)
   end)
   local self = setmetatable({
     actions = {},
-    records = {},
     logs = {},
     clock = clock,
     processes = processes.new(source, clock),
     staged_host = hosts.new(),
     files = { ["/sys/devices/system/cpu/online"] = "0-7\n" },
-    figure_count = 0,
+    journal = journals.new(),
     steps_at_once = 0,
   }, METATABLE)
   local world = self:make_world(source, boot_time)

@@ -24,7 +24,7 @@ local MAX_SLOTS = 250
 ---@field newest integer
 ---@field now number  the time of the last sample
 ---@field edge number  samples after this are in the window
----@field chosen integer?  for whoever chooses its fields
+---@field chosen integer?  how many fields it was narrowed to, for a tree's group
 
 ---@param span number
 ---@return agent.History
@@ -111,8 +111,8 @@ end
 ---@param now number
 ---@param interval number
 function history.add(self, figures, now, interval)
-  -- Samples are half an interval apart at least. Two more slots hold the window's ends.
-  self.capacity = self.capacity or math.min(math.ceil(2 * self.span / interval), MAX_SLOTS) + 2
+  -- A slot is a little shorter than the interval. Two more slots hold the window's ends.
+  self.capacity = self.capacity or math.min(math.ceil(1.1 * self.span / interval), MAX_SLOTS) + 2
   local capacity, times = self.capacity, self.times
   local slot = self.newest % capacity + 1
   local begins_slot = self.newest < 0 or now - times[slot] >= self.span / (capacity - 2)
@@ -127,7 +127,9 @@ function history.add(self, figures, now, interval)
     self.oldest = self.oldest + 1
   end
 
-  for _, column in ipairs(self.listed) do
+  local listed = self.listed
+  for index = 1, #listed do
+    local column = listed[index]
     local value = figure(rawget(figures, column.name))
     column.latest = value
     if begins_slot then

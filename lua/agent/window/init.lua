@@ -10,6 +10,8 @@ local window = {}
 ---@field package subject table
 ---@field package owner agent.Watchable
 ---@field package span number
+---@field package past agent.History?  as it was looked up
+---@field package sample integer  in which that was
 local Window = {}
 local METATABLE = { __name = "window", __index = Window }
 
@@ -32,12 +34,17 @@ local function compute(self, statistic, field, q)
   if getmetatable(self) ~= METATABLE then
     errors.misuse('call it with a colon, as in tree:over("5m"):avg("rss")')
   end
-  local owner = self.owner
+  local owner, past = self.owner, self.past
+  -- Each of a tree's many groups makes its window and reads it in one go, and needs no second lookup.
+  local is_current = self.sample == owner.runtime.sampler.count and not owner.is_closed
+  if past and is_current and past.chosen and past.columns[field] then
+    return statistic(past, past.columns[field], q)
+  end
   options.argument("the field", field, options.name)
   if owner.figure_names and not owner.figure_names[field] then
     errors.unknown("window field", field, owner.figure_names)
   end
-  local past = owner.runtime.windows:history_of(owner, self.subject, self.span, field)
+  past = owner.runtime.windows:history_of(owner, self.subject, self.span, field)
   local column = past and past.columns[field]
   return column and statistic(past, column, q)
 end
@@ -108,8 +115,12 @@ function window.new(owner, subject, given)
       spans[given], span_count = span, span_count + 1
     end
   end
-  owner.runtime.windows:history_of(owner, subject, span)
-  return setmetatable({ owner = owner, subject = subject, span = span }, METATABLE)
+  local past, sample =
+    owner.runtime.windows:history_of(owner, subject, span), owner.runtime.sampler.count
+  return setmetatable(
+    { owner = owner, subject = subject, span = span, past = past, sample = sample },
+    METATABLE
+  )
 end
 
 return window
