@@ -14,7 +14,7 @@ local function measure(name)
     "eval",
     "--json",
     "-f",
-    "bench/workloads/alerts.lua",
+    "bench/policies/alerts.lua",
     name,
     kit.folder(),
   }

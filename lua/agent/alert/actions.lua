@@ -15,10 +15,10 @@ meter.describe("agent_alert_limit_spent", "Whether the alert's limit is holding 
 
 ---@class agent.AlertActions
 ---@field private alert agent.Alert
----@field private queue agent.Queue?  nil for an alert that has no actions
+---@field package queue agent.Queue?  nil for an alert that has no actions
 ---@field private due agent.Instance[]  in this sample
 ---@field private busy table<any, true>  keys whose action is under way
----@field private spent agent.Figure?
+---@field package spent agent.Figure?
 local Actions = {}
 Actions.__index = Actions
 

@@ -65,7 +65,7 @@ meter.describe("agent_alert_firing", "Whether the alert fires; with groups, for 
 ---@field private what string
 ---@field private whole table<string, table>  the one subject, where there are no groups
 ---@field private round agent.Round
----@field private gauge agent.Figure
+---@field package gauge agent.Figure
 ---@field private changed agent.Instance[]  in this sample
 local Alert = {}
 Alert.__index = Alert

@@ -56,7 +56,7 @@ local function new_line()
   return line
 end
 
----@private
+---@package
 function Queue:wake()
   local world = self.runtime.world
   local can_start = self.depth > 0 and self.running < self.settings.workers

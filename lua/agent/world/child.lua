@@ -106,8 +106,7 @@ function child.start(argv, options, on_exit)
   if options.output ~= nil then
     stdio = { nil, file, file }
   end
-  local pid, job
-  pid, problem, job = child.launch(argv, options, stdio, on_exit)
+  local pid, problem, job = child.launch(argv, options, stdio, on_exit)
   if file then
     uv.fs_close(file)
   end
