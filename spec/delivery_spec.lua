@@ -340,7 +340,7 @@ describe("sinks that replace others", function()
     assert.same({ "a", "b" }, seen)
   end)
 
-  it("take over a port and a file, but nothing if one of them cannot start", function()
+  it("take over a port and a file, but nothing if one of them cannot start #linux", function()
     local listen, path = "127.0.0.1:" .. rig.free_port(), rig.folder() .. "/out"
     local function declare()
       local sinks = support.new()

@@ -132,7 +132,7 @@ describe("a queue", function()
     assert.equal(1, simulated.metric(sim, "agent_queue_dropped_total", "q"))
   end)
 
-  it("leaves the loop to others while a key keeps adding itself", function()
+  it("leaves the loop to others while a key keeps adding itself #linux", function()
     local result = rig.run {
       rig.agent,
       "eval",

@@ -100,6 +100,8 @@ struct job_usage job_usage(const struct job *job) {
                 (uint64_t)counts.TotalKernelTime.QuadPart * NS_PER_FILETIME},
         .alive = counts.ActiveProcesses,
         .ever = counts.TotalProcesses,
+        /* No process runs to its end without a page fault. */
+        .is_blind = counts.TotalProcesses > counts.ActiveProcesses && !counts.TotalPageFaultCount,
     };
 }
 

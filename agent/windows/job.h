@@ -25,6 +25,7 @@ struct job_options {
 struct job_usage {
     struct cpu_time cpu;
     uint32_t alive, ever; /* processes */
+    bool is_blind;        /* it counts no CPU, as under Wine */
 };
 
 /* Returns 0 or a negative error. */

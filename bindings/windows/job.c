@@ -108,6 +108,7 @@ static int usage(lua_State *L) {
     vm_set_number(L, "system_time", (double)used.cpu.system_ns / 1e9);
     vm_set_number(L, "started_total", used.ever);
     vm_set_number(L, "exited_total", used.ever - used.alive);
+    vm_set_boolean(L, "is_blind", used.is_blind);
     vm_set_boolean(L, "has_exited", job_has_exited(job, &status));
     return 1;
 }

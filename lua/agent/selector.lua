@@ -161,24 +161,30 @@ selector.KEYS = {}
 ---@type table<string, any>
 local KNOWN = { except = true }
 
+--- No error on Windows, so that one policy can offer each system its own alternative.
+---@param name string
+---@param make function
+---@return function
+local function needing_cgroups(name, make)
+  return function(values, world)
+    if world.source:name() ~= "windows" then
+      return make(values)
+    end
+    world.log:problem(name, 'the selector key "%s" needs Linux, and matches nothing here', name)
+    return with("pid", {})
+  end
+end
+
 local function define(name, check, scope, make)
   -- A process can be moved to another cgroup without running.
   local is_moved = scope == "moved"
   KNOWN[name] = true
-  if is_moved and jit.os ~= "Linux" then
-    -- No error, so that one policy can offer each system its own alternative.
-    scope, is_moved = "new", false
-    make = function(_, world)
-      world.log:problem(name, 'the selector key "%s" needs Linux, and matches nothing here', name)
-      return with("pid", {})
-    end
-  end
   table.insert(selector.KEYS, {
     name = name,
     check = check,
     scope = is_moved and "all" or scope,
     nested_scope = is_moved and "due" or nil,
-    make = make,
+    make = is_moved and needing_cgroups(name, make) or make,
   })
 end
 
@@ -235,7 +241,7 @@ define("cgroup", options.name, "moved", function(paths)
 end)
 
 define("unit", options.name, "moved", function(units)
-  return with("unit", map(units, require("agent.cgroup").unit_name))
+  return with("unit", map(units, require("agent.cgroup.unit_name")))
 end)
 
 define("container", options.name, "moved", function(prefixes)

@@ -3,6 +3,13 @@
 --- Commands in job objects, on Windows; see agent/windows/job.h.
 local job = {}
 
+--- Of all that has ever been in a job.
+---@class core.JobUsage: agent.CpuTimes
+---@field started_total integer
+---@field exited_total integer
+---@field is_blind boolean  it counts no CPU, as under Wine
+---@field has_exited boolean  the command itself
+
 ---@class core.Job
 local Job = {}
 
@@ -26,8 +33,7 @@ function Job:pid() end
 ---@return integer[] pids
 function Job:members() end
 
---- Of all that has ever been in it. `has_exited` is of the command itself.
----@return { user_time: number, system_time: number, started_total: integer, exited_total: integer, has_exited: boolean }
+---@return core.JobUsage
 function Job:usage() end
 
 --- Ends every member.

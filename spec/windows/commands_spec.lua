@@ -79,7 +79,7 @@ describe("agent.exe", function()
     assert.matches("Reloading needs Linux", windows.run("run", "--help").stdout)
     assert.matches("needs the cgroups of Linux", windows.eval('(select(2, agent.partition("p")))'))
     assert.matches(
-      "needs Linux",
+      "needs the cgroups of Linux",
       windows.eval('(select(2, agent.partition("p"):reserve("a", 1)))')
     )
   end)

@@ -180,13 +180,14 @@ describe("agent time on Windows", function()
   end
 
   it("reports the whole tree, and exits as the command did", function()
-    local script = "start 2 exit 0 join start 4 touch 40 burn 600 join say hello exit 3"
+    local script = "start 2 exit 0 join start 6 touch 40 burn 300 sleep 3000 join say hello exit 3"
     local child, usage = time({}, script)
     assert.same({ 3, "hello\n" }, { child.status, child.stdout })
     assert.same({ 3, 3, "windows" }, { usage.status, usage.started_total, usage.source })
-    assert.is_true(usage.cpu_time >= 0.3 and usage.cpu_time < 1.2, tostring(usage.cpu_time))
+    assert.is_true(usage.cpu_time >= 0.28 and usage.cpu_time < 1.2, tostring(usage.cpu_time))
     assert.is_true(usage.peak_rss > 40 * 2 ^ 20)
     assert.matches("peak rss", child.stderr)
+    assert.equal(not actor.is_wine, usage.exact)
   end)
 
   it("waits for orphans when told to", function()

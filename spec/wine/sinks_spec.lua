@@ -55,6 +55,17 @@ describe("agent.exe, seen from Linux,", function()
     end)
   end)
 
+  it("tells Alertmanager and a webhook of an alert", function()
+    local alertmanager, webhook = receivers.alertmanager(), mock.http()
+    local source = [[
+      agent.sink.alertmanager { url = %q }
+      agent.sink.webhook { url = %q }
+      agent.alert("alive", { watch = agent.trees.self, when = function(tree) return tree.up end })]]
+    run(source, alertmanager.url, webhook.url)
+    assert.equal("alive", alertmanager.await(1)[1].labels.alertname)
+    assert.matches('"firing"', webhook.await(1).body)
+  end)
+
   it("posts a body that fills the socket many times over", function()
     local server = mock.http()
     run('agent.after(0, function() agent.http { url = %q, body = ("x"):rep(2e6) } end)', server.url)

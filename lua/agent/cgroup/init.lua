@@ -2,6 +2,7 @@
 local accounting = require("agent.cgroup.accounting")
 local hierarchies = require("agent.cgroup.hierarchies")
 local survey = require("agent.cgroup.survey")
+local unit_name = require("agent.cgroup.unit_name")
 local watcher = require("agent.cgroup.watcher")
 
 local cgroup = {}
@@ -23,19 +24,10 @@ Cgroups.__index = Cgroups
 -- The order in which a process's own `cgroup` is chosen.
 local MOST_TELLING_FIRST = { "systemd", "unified", "cpuacct", "memory" }
 
-local UNIT_KINDS =
-  { service = true, scope = true, slice = true, socket = true, mount = true, swap = true }
 local GONE = { ["no such file or directory"] = true, ["no such device"] = true }
 
 -- As much of a container's id as Docker shows. No second container starts with it.
 local UNIQUE_ID = "^" .. ("%x"):rep(12)
-
---- A unit's full name.
----@param name string  such as "nginx"
----@return string
-function cgroup.unit_name(name)
-  return UNIT_KINDS[name:match("%.(%a+)$")] and name or name .. ".service"
-end
 
 ---@private
 ---@return string? problem
@@ -154,7 +146,7 @@ function Cgroups:finder(key, value)
   if key == "container" then
     return self:container_finder(value)
   elseif key == "unit" then
-    local name = cgroup.unit_name(value)
+    local name = unit_name(value)
     return function()
       return self.survey:index("unit")[name] or {}
     end

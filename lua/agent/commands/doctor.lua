@@ -70,13 +70,13 @@ end
 ---@param world agent.World
 local function examine_host(world)
   local figures = world.host:peek()
-  for _, part in ipairs(host.PARTS) do
+  for _, part in ipairs(host.PRESENT) do
     if figures.errors[part] then
       report(false, "host " .. part, "%s", figures.errors[part])
     end
   end
   if not next(figures.errors) then
-    report(true, "host figures", "%s", table.concat(host.PARTS, ", "))
+    report(true, "host figures", "%s", table.concat(host.PRESENT, ", "))
   end
 end
 

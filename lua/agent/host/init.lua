@@ -3,13 +3,13 @@ local collectors = require("agent.host." .. jit.os:lower())
 
 local host = {}
 
-local ALL = { "name", "uptime", "cpu", "memory", "load", "pressure", "mounts", "disks", "network" }
+host.PARTS = { "name", "uptime", "cpu", "memory", "load", "pressure", "mounts", "disks", "network" }
 
 --- Those that this system has.
 ---@type string[]
-host.PARTS = {}
-for _, part in ipairs(ALL) do
-  host.PARTS[#host.PARTS + 1] = collectors[part] and part
+host.PRESENT = {}
+for _, part in ipairs(host.PARTS) do
+  host.PRESENT[#host.PRESENT + 1] = collectors[part] and part
 end
 
 local METATABLE = { __name = "host" }
@@ -74,7 +74,7 @@ end
 ---@return agent.HostReader
 function host.new(options)
   local made = {}
-  for _, part in ipairs(host.PARTS) do
+  for _, part in ipairs(host.PRESENT) do
     made[part] = collectors[part](options)
   end
   return setmetatable({ collectors = made }, Reader)

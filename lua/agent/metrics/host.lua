@@ -1,5 +1,5 @@
 --- The metrics of the host.
-local PARTS = require("agent.host").PARTS
+local PARTS = require("agent.host").PRESENT
 
 local host = {}
 

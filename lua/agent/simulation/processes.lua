@@ -84,7 +84,7 @@ local function core_fields(given)
   set.comm, set.environ = given.name or given.comm, given.env and joined(environ)
   set.args = given.args and joined(given.args)
     or given.cmdline and given.cmdline:gsub(" ", "\0") .. "\0"
-  set.unit = given.unit and require("agent.cgroup").unit_name(given.unit)
+  set.unit = given.unit and require("agent.cgroup.unit_name")(given.unit)
   set.pid, set.name, set.cmdline, set.env, set.cpu_percent, set.cpu_time =
     nil, nil, nil, nil, nil, nil
   return set

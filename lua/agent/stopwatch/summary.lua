@@ -19,7 +19,7 @@ local COLUMNS = {
 local ADVICE = {
   bpf = "Some records were lost, so the shares are rough.",
   procfs = "Brief processes count under their parents. The bpf source (as root) names each one.",
-  windows = "The job object counted less CPU than the scans did, so brief processes are missing.",
+  windows = "The job object counted no CPU, as under Wine, so this is only what scans saw.",
 }
 
 ---@param timing agent.Timing

@@ -23,7 +23,7 @@ end
 ---@param update agent.Update
 function Enclosure:amend(figures, update)
   local used, sampled, percents = self.job:usage(), self.sampled, self.percents
-  figures.exact = used.user_time + used.system_time >= figures.cpu_time - 1e-6
+  figures.exact = not used.is_blind and used.user_time + used.system_time >= figures.cpu_time - 1e-6
   figures.user_time = math.max(figures.user_time, used.user_time)
   figures.system_time = math.max(figures.system_time, used.system_time)
   figures.started_total, figures.exited_total = used.started_total, used.exited_total

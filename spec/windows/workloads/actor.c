@@ -2,6 +2,7 @@
  *
  *   burn MS       uses that much CPU
  *   touch MIB     makes that much memory resident
+ *   sleep MS
  *   say TEXT      prints a line
  *   start N ...   starts a copy of itself on the next N arguments, which have no spaces
  *   join          waits for the last copy
@@ -68,6 +69,8 @@ int wmain(int argc, wchar_t **argv) {
             burn(number);
         } else if (wcscmp(verb, L"touch") == 0) {
             touch((size_t)number << 20);
+        } else if (wcscmp(verb, L"sleep") == 0) {
+            Sleep((DWORD)number);
         } else if (wcscmp(verb, L"say") == 0) {
             say(argument);
         } else if (wcscmp(verb, L"until") == 0) {
