@@ -123,21 +123,25 @@ static bool is_critical(HANDLE process) {
     return critical;
 }
 
+static int end_process(HANDLE handle, int signal) {
+    if (is_critical(handle))
+        return -EPERM;
+    return TerminateProcess(handle, 128 + (UINT)signal) ? 0 : win32_error();
+}
+
 int nt_signal(struct source *source, const struct process *process, int signal) {
-    if (signal != SIGTERM && signal != SIGKILL)
+    if (signal != 0 && signal != SIGTERM && signal != SIGKILL)
         return -ENOTSUP;
     struct request request = request_for((struct nt *)source, process, FIELD_PID);
+    DWORD rights = PROCESS_TERMINATE | PROCESS_QUERY_INFORMATION | SYNCHRONIZE;
     HANDLE handle;
-    int error = open_process(&request, PROCESS_TERMINATE | PROCESS_QUERY_INFORMATION | SYNCHRONIZE,
-                             &handle);
+    int error = open_process(&request, rights, &handle);
     if (error)
         return error;
     if (WaitForSingleObject(handle, 0) == WAIT_OBJECT_0)
         error = -ESRCH;
-    else if (is_critical(handle))
-        error = -EPERM;
-    else if (!TerminateProcess(handle, 128 + (UINT)signal))
-        error = win32_error();
+    else if (signal != 0)
+        error = end_process(handle, signal);
     CloseHandle(handle);
     return error;
 }

@@ -2,7 +2,7 @@
 # Builds agent.exe and runs its specs, unless the sources of its libraries cannot be fetched.
 set -eu
 
-sh tools/install.sh windows wine
+sh tools/install.sh build windows
 if problem=$(make --silent windows-sources 2>&1); then
     make test-windows
 else
