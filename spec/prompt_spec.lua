@@ -173,7 +173,11 @@ describe("the prompt, on a terminal,", function()
     { "Ctrl-\\", 131, keys = "\28" },
   } do
     it("restores the terminal after " .. way[1], function()
-      local prompt = terminal.prompt()
+      -- os.exit leaves Lua open, and the leak check cannot see into its heap.
+      local prompt = terminal.prompt(
+        {},
+        { LSAN_OPTIONS = way[1]:find("os.exit") and "detect_leaks=0" }
+      )
       if way.signal then
         prompt:signal(way.signal)
       else

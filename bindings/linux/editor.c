@@ -14,7 +14,7 @@
 
 // clang-format off
 #define EDIT_FUNCTIONS(X) \
-    X(el_init) X(el_end) X(el_set) X(el_gets) X(el_line) X(el_insertstr) X(el_resize) \
+    X(el_init) X(el_end) X(el_set) X(el_wset) X(el_gets) X(el_line) X(el_insertstr) X(el_resize) \
     X(history_init) X(history_end) X(history)
 // clang-format on
 #define DECLARE(name) __typeof__(name) *(name);
@@ -111,7 +111,8 @@ static void configure(void) {
     edit.el_set(editor, EL_HIST, edit.history, entries);
     edit.el_set(editor, EL_PROMPT, label);
     edit.el_set(editor, EL_GETCFN, read_character);
-    edit.el_set(editor, EL_ADDFN, "complete", "Complete a name", complete);
+    /* el_set would leak its copies of these two. */
+    edit.el_wset(editor, EL_ADDFN, L"complete", L"Complete a name", complete);
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
         edit.el_set(editor, EL_BIND, keys[i][0], keys[i][1], NULL);
 }
