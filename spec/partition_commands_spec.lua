@@ -80,7 +80,7 @@ describe("agent.partition", function()
       local cores, problem = agent.partition("p")
       print(problem)
       print(cores:reserve("db", 1))
-      cores:assign(agent.track("db", { name = "db" }), 1)
+      print(cores:assign(agent.track("db", { name = "db" }), 1))
       agent.sink.jsonl()]])
     local run = rig.run {
       rig.agent,
@@ -94,7 +94,7 @@ describe("agent.partition", function()
       "50ms",
     }
     assert.equal(0, run.status, run.stderr)
-    assert.equal(2, select(2, run.stdout:gsub("has the cpuset controller", "")))
+    assert.equal(3, select(2, run.stdout:gsub("has the cpuset controller", "")))
     assert.equal(1, select(2, run.stderr:gsub("has the cpuset controller", "")))
     assert.equal(3, select(2, run.stdout:gsub('"agent_partition_up"', "")))
   end)

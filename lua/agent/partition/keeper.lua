@@ -259,9 +259,9 @@ function Keeper:assign(tree, wish, may_leave)
   self.assignments[name] = assignment
   if runtime.state == "loading" then
     enqueue()
-  else
-    self:keep(assignment)
+    return self.partition:find_obstacle()
   end
+  self:keep(assignment)
   return assignment.problem
 end
 
