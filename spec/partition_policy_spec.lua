@@ -53,6 +53,24 @@ describe("an assigned tree", function()
     assert.equal(tostring(site.last), allowed(late))
   end)
 
+  spec("is moved whole, in and out, while it keeps forking", ANY, function(site)
+    local agent, part = start(site, 3600)
+    local home = cores.make_cgroup(site.folder .. "/home")
+    local script = 'echo $$ > "$0/cgroup.procs"; echo up; while :; do sleep 0.3 & sleep 0.005; done'
+    local shell = rig.start { "sh", "-c", script, home }
+    shell:await("up\n")
+    local tree = agent.track("db", { pid = shell.pid })
+    for _ = 1, cores.in_guest and 1 or 10 do
+      rig.pause(0.05)
+      assert(part:assign(tree, site.last, MOVE))
+      assert.equal("", rig.read(home .. "/cgroup.procs"))
+      assert(part:release("db"))
+      assert(part:destroy())
+      assert.equal(home, cores.folder_of(shell.pid))
+      part = agent.partition("p", { parent = site.folder })
+    end
+  end)
+
   spec("is put right after changes by hand", ANY, function(site)
     local agent, part = start(site)
     local pid, folder = cores.sleeper(), site.folder .. "/p/reserve/db"

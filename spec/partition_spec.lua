@@ -215,6 +215,30 @@ describe("a partition", function()
     assert_refused("the partition was destroyed", second:reserve("db", 1))
   end)
 
+  spec("notes only ancestors' homes when there is no room for all", ANY, function(site)
+    local homes = require("agent.partition.homes")
+    local limit = homes.MAX_BYTES
+    rig.defer(function()
+      homes.MAX_BYTES = limit
+    end)
+    local home = cores.make_cgroup(site.folder .. "/home")
+    local script = "echo $$; for _ in 1 2 3 4 5 6; do sleep 600 & echo $!; done; echo up; wait"
+    local pids = {}
+    for pid in rig.start({ "sh", "-c", script }):await("(.*)up\n"):gmatch("%d+") do
+      cores.write(home .. "/cgroup.procs", pid)
+      pids[#pids + 1] = tonumber(pid)
+    end
+    homes.MAX_BYTES = 60
+    local part = open(site)
+    assert.same({}, part:move(pids, nil, true))
+    local noted = cgroupfs.get_attribute(site.folder .. "/p", "user.agent.homes")
+    assert.matches(("\t%d:%%d+ \n$"):format(pids[1]), noted)
+    assert(part:destroy())
+    for _, pid in ipairs(pids) do
+      assert.equal(home, cores.folder_of(pid))
+    end
+  end)
+
   spec("leaves alone a cgroup of the same name that is no partition", ANY, function(site)
     local pid = cores.sleeper()
     cores.write(cores.make_cgroup(site.folder .. "/p") .. "/cgroup.procs", pid)

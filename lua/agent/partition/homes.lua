@@ -5,7 +5,7 @@ local cgroupfs = require("core.cgroupfs")
 local homes = {}
 
 local ATTRIBUTE = "user.agent.homes"
-local MAX_BYTES = 65536
+homes.MAX_BYTES = 65536
 local MAX_ANCESTORS = 1000
 
 --- A line is a cgroup's path, a tab, and identities with a space after each.
@@ -30,6 +30,27 @@ local function format(by_path)
   return table.concat(lines)
 end
 
+--- Drops processes that have gone. Children can go too, at the price of a wrong home for an orphan.
+---@param site agent.PartitionSite
+---@param by_path table<string, string>
+---@param keeps_children boolean  those with the same home as their parent
+local function prune(site, by_path, keeps_children)
+  for path, identities in pairs(by_path) do
+    local alive, kept = {}, {}
+    for noted, pid in identities:gmatch("((%d+):%d+) ") do
+      local identity, ppid = site.kernel:identify(pid)
+      if identity == noted then
+        alive[tonumber(pid)] = { identity = identity, ppid = ppid }
+      end
+    end
+    for _, process in pairs(alive) do
+      kept[#kept + 1] = (keeps_children or not alive[process.ppid]) and process.identity .. " "
+        or nil
+    end
+    by_path[path] = table.concat(kept)
+  end
+end
+
 ---@param site agent.PartitionSite
 ---@param pids_by_path table<string, integer[]>  where they are now
 ---@return true?
@@ -45,13 +66,11 @@ function homes.note(site, pids_by_path)
     by_path[path] = (by_path[path] or "") .. table.concat(identities)
   end
   local text = format(by_path)
-  if #text > MAX_BYTES then
-    local seen = {}
-    text = text:gsub("%f[^\t ]((%d+):%d+) ", function(identity, pid)
-      local is_needed = not seen[identity] and site.kernel:identify(pid) == identity
-      seen[identity] = true
-      return not is_needed and ""
-    end)
+  for _, keeps_children in ipairs { true, false } do
+    if #text > homes.MAX_BYTES then
+      prune(site, by_path, keeps_children)
+      text = format(by_path)
+    end
   end
   return cgroupfs.set_attribute(site.folder, ATTRIBUTE, text)
 end
