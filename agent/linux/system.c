@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/statvfs.h>
 #include <time.h>
 #include <uv.h>
@@ -19,7 +20,10 @@ void system_prepare_process(void) {
 }
 
 const char *system_describe_error(int error) {
-    return uv_strerror(error);
+    /* For an error that it does not know, uv_strerror allocates its answer and never frees it. */
+    char name[sizeof "Unknown"];
+    bool is_known = strcmp(uv_err_name_r(error, name, sizeof name), "Unknown") != 0;
+    return is_known ? uv_strerror(error) : strerror(-error);
 }
 
 static uint64_t read_clock(clockid_t clock) {
