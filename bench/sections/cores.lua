@@ -69,7 +69,7 @@ end
 ---@param tasks integer
 ---@return string[]|string row  or why there is none
 local function measure(tasks)
-  local crowd = programs.start { kit.workload("crowd"), 1, tasks, 1 }
+  local crowd = programs.start { kit.workload("crowd"), 1, tasks, 1, 0 }
   crowd:await("ready")
   local policy, name = kit.file("cores.lua", POLICY), "agentbench" .. uv.os_getpid()
   -- stylua: ignore
