@@ -336,6 +336,21 @@ describe("alerts that are adopted", function()
     assert.equal(1, metric(new, "agent_alert_firing", "hot"))
   end)
 
+  it("wait for an action of the old policy to end, or to be abandoned", function()
+    for _, ending in ipairs { "advance", "close" } do
+      local old, new = hot('on_fire = function() agent.sleep("1h") end'), hot(ACTIONS)
+      worker(old, 100, 200)
+      old:advance(5)
+      succeed(old, new)
+      new:advance(20)
+      assert.same({ { "resolved" }, {} }, { alerts(new), actions(new) })
+      old:exit(100)
+      old[ending](old, "1h")
+      new:advance(1)
+      assert.same({ "run resolve web" }, actions(new))
+    end
+  end)
+
   it("resolve if the new policy lacks them", function()
     local old, new = hot(), simulated.policy("")
     worker(old, 100, 200)

@@ -1,5 +1,5 @@
 --- The measurements of the section "alerts": `agent eval --json -f alerts.lua NAME FOLDER`.
-local GROUPS, SAMPLES, TREES, ROUNDS = 1000, 500, 10, 5
+local GROUPS, SAMPLES, TREES, ROUNDS = 1000, 250, 10, 5
 
 local function simulate(source)
   local path = arg[2] .. "/policy.lua"

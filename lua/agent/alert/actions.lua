@@ -9,6 +9,8 @@ local actions = {}
 local WORKERS = 8
 --- A timer that is this much early must not put a change off by a whole sample.
 local JITTER = 0.005
+--- How often to look whether an action from before a reload has ended.
+local POLL_SECONDS = 0.1
 
 meter.describe("agent_alert_actions_total", "Calls of the alert's on_fire.")
 meter.describe("agent_alert_limit_spent", "Whether the alert's limit is holding on_fire back.")
@@ -17,7 +19,7 @@ meter.describe("agent_alert_limit_spent", "Whether the alert's limit is holding 
 ---@field private alert agent.Alert
 ---@field package queue agent.Queue?  nil for an alert that has no actions
 ---@field private due agent.Instance[]  in this sample
----@field private busy table<any, true>  keys whose action is under way
+---@field private busy table<any, agent.Runtime>  keys whose action is under way, and where
 ---@field package spent agent.Figure?
 local Actions = {}
 Actions.__index = Actions
@@ -85,7 +87,7 @@ end
 function Actions:perform(name, instance)
   local alert, key = self.alert, instance.key
   local status = alert:status(instance)
-  status.attempt, self.busy[key] = instance.attempts, true
+  status.attempt, self.busy[key] = instance.attempts, alert.runtime
   -- A group that vanished during a reload has left only its key.
   local subject = alert.subjects[key] or { key = key }
   alert.runtime:run_to_end(
@@ -97,12 +99,31 @@ function Actions:perform(name, instance)
   self.busy[key] = nil
 end
 
+--- Also with an action of the policy before, until that one is closed.
+---@private
+---@param key any
+---@return boolean
+function Actions:is_busy(key)
+  if self.busy[key] and self.busy[key].state == "closed" then
+    self.busy[key] = nil
+  end
+  return self.busy[key] ~= nil
+end
+
+---@param former agent.AlertActions
+function Actions:adopt(former)
+  self.busy = former.busy
+end
+
 ---@package
 ---@param key any
 function Actions:work(key)
   local alert, runtime = self.alert, self.alert.runtime
   local instance = alert.memory.instances[key]
   if not instance or alert.is_closed then
+    return
+  elseif self:is_busy(key) then
+    self.queue:add(key, "normal", POLL_SECONDS)
     return
   elseif instance.state ~= "firing" then
     local is_owed = instance.owes_resolve and alert.options.on_resolve
@@ -126,7 +147,7 @@ end
 ---@param instance agent.Instance
 ---@param now number
 function Actions:consider(instance, now)
-  if self:is_due(instance, now) and not self.busy[instance.key] then
+  if self:is_due(instance, now) and not self:is_busy(instance.key) then
     table.insert(self.due, instance)
   end
 end

@@ -82,8 +82,7 @@ end
 function Alerts:adopt(old)
   for _, former in ipairs(old.all) do
     local heir = self.by_name[former.name] or alert.new(self.runtime, former.name, {})
-    heir:adopt(former.memory)
-    former.memory = { instances = {}, runs = {} }
+    heir:adopt(former)
     if not self.by_name[former.name] then
       heir:close()
     end

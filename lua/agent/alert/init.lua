@@ -336,13 +336,15 @@ function Alert:active()
 end
 
 --- Carries on from where an alert of this name was.
----@param memory agent.AlertMemory
-function Alert:adopt(memory)
-  self.memory, self.gauge.value = memory, 0
-  for _, instance in pairs(memory.instances) do
+---@param former agent.Alert
+function Alert:adopt(former)
+  self.memory, former.memory, self.gauge.value = former.memory, { instances = {}, runs = {} }, 0
+  self.actions:adopt(former.actions)
+  for _, instance in pairs(self.memory.instances) do
     self.gauge.value = self.gauge.value + (instance.state == "firing" and 1 or 0)
     if instance.state == "resolved" then
       self.actions:follow(instance)
+      self:forget_if_done(instance)
     end
   end
 end

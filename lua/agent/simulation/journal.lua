@@ -114,7 +114,7 @@ function journal.new()
     batches = {},
     waiting = 0,
     emptied = 0,
-    packer = buffer.new(0, { dict = { unpack(COMMON_KEYS) } }),
+    packer = buffer.new(0, { dict = { unpack(COMMON_KEYS) }, metatable = {} }),
   }, Journal)
 end
 

@@ -11,7 +11,6 @@ local window = {}
 ---@field package owner agent.Watchable
 ---@field package span number
 ---@field package past agent.History?  as it was looked up
----@field package sample integer  in which that was
 local Window = {}
 local METATABLE = { __name = "window", __index = Window }
 
@@ -36,7 +35,7 @@ local function compute(self, statistic, field, q)
   end
   local owner, past = self.owner, self.past
   -- Each of a tree's many groups makes its window and reads it in one go, and needs no second lookup.
-  local is_current = self.sample == owner.runtime.sampler.count and not owner.is_closed
+  local is_current = past and past.now == owner.runtime.sampler.last_at and not owner.is_closed
   if past and is_current and past.chosen and past.columns[field] then
     return statistic(past, past.columns[field], q)
   end
@@ -115,12 +114,8 @@ function window.new(owner, subject, given)
       spans[given], span_count = span, span_count + 1
     end
   end
-  local past, sample =
-    owner.runtime.windows:history_of(owner, subject, span), owner.runtime.sampler.count
-  return setmetatable(
-    { owner = owner, subject = subject, span = span, past = past, sample = sample },
-    METATABLE
-  )
+  local past = owner.runtime.windows:history_of(owner, subject, span)
+  return setmetatable({ owner = owner, subject = subject, span = span, past = past }, METATABLE)
 end
 
 return window
