@@ -76,9 +76,10 @@ local function measure_once(crowd, contender)
   monitor:await(contender.warm_up)
   local first, cpu_before, rss = monitor.samples, monitor.child:cpu_time(), 0
   for sample = first + 1, first + contender.samples do
-    local seen = monitor:await(sample).processes
+    local reading = monitor:await(sample)
+    local seen = reading.processes
     assert(seen >= crowd.processes, ("%s saw only %d processes"):format(contender.name, seen))
-    rss = math.max(rss, monitor.child:rss())
+    rss = math.max(rss, reading.rss or monitor.child:rss())
   end
   local cpu = monitor.child:cpu_time() - cpu_before
   return cpu * 1000 / (monitor.samples - first), rss / 1e6

@@ -14,6 +14,7 @@ local LEAST_RECORD = 100
 ---@field cpu_time number?
 ---@field cpu_time_with_children number?
 ---@field exact boolean?
+---@field rss number?  of the monitor itself
 
 ---@class bench.Monitor
 ---@field child bench.Child
@@ -83,6 +84,8 @@ function monitors.agent(source, tracking, interval)
       local processes, cpu_time, exact = line:match("^(%d+)%s+(%S+)%s+(%a+)$")
       local reading =
         { processes = tonumber(processes), cpu_time = tonumber(cpu_time), exact = exact == "true" }
+      -- Now, since by the time of the scrape the next scan may have begun.
+      reading.rss = monitor.child:rss()
       -- The line comes from a filter, before the sample has reached the sink.
       kit.after(interval / 5, function()
         programs.fetch("http://" .. address .. "/metrics", function(page)

@@ -37,6 +37,7 @@ static int bpf_scan(struct source *source, struct snapshot *previous, struct sna
     int iterator = bpf_iter_create(bpf_link__fd(((struct bpf *)source)->iterator));
     if (iterator < 0)
         return iterator;
+    proc_make_room(snapshot);
     int error = bpf_scan_read(iterator, snapshot);
     close(iterator);
     return error;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -77,4 +78,11 @@ int proc_signal(struct source *source, const struct process *process, int signal
     int error = syscall(SYS_pidfd_send_signal, folder, signal, NULL, 0) == 0 ? 0 : -errno;
     close(folder);
     return error == -EBADF ? -ENOTSUP : error;
+}
+
+void proc_make_room(const struct snapshot *snapshot) {
+    size_t into_page = (uintptr_t)snapshot->rows % (size_t)getpagesize();
+    size_t size = snapshot->capacity * sizeof *snapshot->rows;
+    /* Before Linux 5.14 this fails, and the pages come one by one. */
+    (void)madvise((char *)snapshot->rows - into_page, into_page + size, MADV_POPULATE_WRITE);
 }

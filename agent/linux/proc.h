@@ -29,3 +29,6 @@ void proc_read(const struct selection *processes, enum field field, struct value
 /* As source_open. */
 struct source *procfs_open(const char *root, char *problem);
 struct source *bpf_open(const char *root, char *problem);
+
+/* Has the kernel map the pages of an empty snapshot in one call, where each would cost a fault. */
+void proc_make_room(const struct snapshot *snapshot);

@@ -131,6 +131,7 @@ static int procfs_scan(struct source *source, struct snapshot *previous,
         .previous = previous,
         .snapshot = snapshot,
     };
+    proc_make_room(snapshot);
     read_all(&scan, listing);
     recheck_exits(snapshot, previous, read_row, &scan);
     closedir(listing);

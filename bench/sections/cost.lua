@@ -32,7 +32,7 @@ local VARIANTS = {
 --- Many quick samples, so that garbage has the time to pile up.
 local function steady(source)
   local contender = crowds.agent(source)
-  contender.warm_up, contender.samples, contender.interval, contender.rounds = 50, 50, 0.1, 1
+  contender.warm_up, contender.samples, contender.interval, contender.rounds = 40, 40, 0.2, 1
   return contender
 end
 

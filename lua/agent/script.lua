@@ -63,7 +63,7 @@ function script.read(path)
   elseif source:find("^\255\254") or source:find("^\254\255") then
     return nil, ("%s is saved as UTF-16; save it as UTF-8"):format(path)
   elseif source:find("^\27") or source:sub(1, 256):find("%z") then
-    return nil, ("%s is not a text file"):format(path)
+    return nil, ("%s is not Lua source: it has a zero byte, or starts with an escape"):format(path)
   end
   problem = find_lookalike(source, path)
   return not problem and source or nil, problem
