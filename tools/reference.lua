@@ -22,7 +22,7 @@ local function require_documentation()
   for _, field in ipairs(manual.class("selector").fields) do
     documented[field.name] = true
   end
-  for _, key in ipairs(require("agent.selector").KEYS) do
+  for _, key in ipairs(require("agent.selector.keys")) do
     assert(documented[key.name], ("agent.SelectorKeys lacks %s"):format(key.name))
   end
 end

@@ -10,6 +10,7 @@ local sampler = require("agent.sampler")
 local script = require("agent.script")
 local series = require("agent.series")
 local sinks = require("agent.sinks")
+local succession = require("agent.tree.succession")
 local task = require("agent.task")
 local tracker = require("agent.tracker")
 local windows = require("agent.window.all")
@@ -239,7 +240,7 @@ function Runtime:start(predecessor)
   end
   self.state = "running"
   for _, tree in ipairs(self.tracker.trees) do
-    tree:fingerprint()
+    succession.shape_of(tree)
   end
   if predecessor then
     self:adopt(predecessor)

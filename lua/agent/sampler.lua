@@ -5,6 +5,7 @@ local human = require("agent.human")
 local meter = require("agent.meter")
 local outbox = require("agent.outbox")
 local snapshot = require("agent.snapshot")
+local tree_records = require("agent.tree.records")
 
 local sampler = {}
 
@@ -104,6 +105,23 @@ function Sampler:explain_gaps(delay)
 end
 
 ---@private
+---@param sample agent.Sample
+---@return table[]
+function Sampler:gather_records(sample)
+  local records = tree_records.of(self.runtime.tracker.trees, sample.time)
+  local host_record = { type = "host", time = sample.time }
+  for part, figures in pairs(sample.host) do
+    host_record[part] = figures
+  end
+  records[#records + 1] = host_record
+  for _, observer in ipairs(self.observers) do
+    self.runtime:call("a sample", observer, sample, records)
+  end
+  self.outbox:empty_into(records, sample.time)
+  return records
+end
+
+---@private
 function Sampler:take()
   local runtime, world = self.runtime, self.runtime.world
   local began = world.monotonic()
@@ -127,16 +145,7 @@ function Sampler:take()
   self.handlers:run(sample)
   runtime.alerts:evaluate(sample)
 
-  local records = runtime.tracker:records(sample.time)
-  local host_record = { type = "host", time = sample.time }
-  for part, figures in pairs(sample.host) do
-    host_record[part] = figures
-  end
-  records[#records + 1] = host_record
-  for _, observer in ipairs(self.observers) do
-    runtime:call("a sample", observer, sample, records)
-  end
-  self.outbox:empty_into(records, sample.time)
+  local records = self:gather_records(sample)
   runtime.guard:check_memory()
   self:measure_own_cost()
   runtime.sinks:write(records, sample)

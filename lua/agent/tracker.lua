@@ -4,6 +4,7 @@ local errors = require("agent.errors")
 local ledgers = require("core.ledger")
 local meter = require("agent.meter")
 local process = require("agent.process")
+local succession = require("agent.tree.succession")
 
 local tracker = {}
 
@@ -272,17 +273,6 @@ function Tracker:update(is_sample, holds_events)
   end
 end
 
---- What the sinks get of the trees. Call it once a sample.
----@param time number
----@return table[]
-function Tracker:records(time)
-  local records = {}
-  for _, tree in ipairs(self.trees) do
-    tree:add_records(records, time)
-  end
-  return records
-end
-
 --- Takes over the ledger, and each tree from the one of its name. Those with no heir are closed.
 ---@param old agent.Tracker
 function Tracker:adopt(old)
@@ -295,27 +285,9 @@ function Tracker:adopt(old)
   if self.ledger then
     self:follow_records()
   end
-  local by_name, inherited, trees = {}, {}, { unpack(self.trees) }
-  for _, former in ipairs(old.trees) do
-    by_name[former.name] = not former.is_closed and former or by_name[former.name]
-  end
-  for _, tree in ipairs(trees) do
-    local former = by_name[tree.name]
-    if tree:succeed(former) then
-      inherited[former] = true
-    end
-  end
-  for _, former in ipairs(old.trees) do
-    trees[#trees + 1] = not inherited[former] and former or nil
-  end
+  local trees, dismiss_the_old = succession.hand_over(self.trees, old.trees)
   self.trees, old.heir, old.snapshot = trees, self, nil
-  for _, former in ipairs(old.trees) do
-    if inherited[former] then
-      former:step_down()
-    else
-      former:close()
-    end
-  end
+  dismiss_the_old()
 end
 
 function Tracker:close()

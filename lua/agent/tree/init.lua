@@ -1,10 +1,8 @@
 --- A tracked tree: its books in the ledger, its figures, its events and its records.
 local errors = require("agent.errors")
 local fields = require("agent.fields")
-local fingerprint = require("agent.fingerprint")
 local groups = require("agent.tree.groups")
 local handlers = require("agent.handlers")
-local new_table = require("table.new")
 local options = require("agent.options")
 local ranking = require("agent.tree.ranking")
 local reactions = require("agent.reactions")
@@ -40,7 +38,6 @@ tree.OPTIONS = {
   end,
 }
 
-local RECORD_SLOTS = 32
 local EVENTS = { start = true, exit = true, group_exit = true, change = true }
 
 ---@class agent.Tree: agent.Watchable
@@ -60,12 +57,12 @@ local EVENTS = { start = true, exit = true, group_exit = true, change = true }
 ---@field command agent.SpawnedCommand?
 ---@field wind_down fun(finish: fun())?  ends its command
 ---@field private has_left boolean?  the ledger
----@field package ranking agent.Ranking?
+---@field ranking agent.Ranking?
 ---@field figure_names table<string, true>
----@field private changes integer
----@field private shape string?
----@field private inherited table?  the counters that its books will start from
----@field private is_heir boolean?  it has yet to measure the books that it took over
+---@field changes integer
+---@field shape string?
+---@field inherited table?  the counters that its books will start from
+---@field is_heir boolean?  it has yet to measure the books that it took over
 local Tree = {}
 Tree.__index = Tree
 
@@ -236,63 +233,6 @@ function Tree:on(event, body)
   return self.handlers[event]:add(body)
 end
 
----@private
----@param records table[]
----@param time number
----@param label string?  of a group
----@param figures table
----@return table record
-function Tree:add_record(records, time, label, figures)
-  -- Growing a table step by step would cost more than filling it.
-  local record = new_table(0, RECORD_SLOTS)
-  record.type, record.time, record.name, record.group = "tree", time, self.name, label
-  record.labels = self.options.labels
-  for name in pairs(self.figure_names) do
-    local value = rawget(figures, name)
-    if value ~= nil then
-      record[name] = value
-    end
-  end
-  records[#records + 1] = record
-  return record
-end
-
----@private
----@param records table[]
----@param time number
-function Tree:add_group_records(records, time)
-  if self.ranking and not self.is_new then
-    self.ranking:export(function(label, figures)
-      return self:add_record(records, time, label, figures)
-    end)
-  else
-    for _, group in ipairs(self.groups.all) do
-      self:add_record(records, time, group.label, group.view)
-    end
-  end
-end
-
----@param records table[]
----@param time number
-function Tree:add_records(records, time)
-  if self.options.export ~= false and not self.is_closed then
-    self:add_record(records, time, nil, self.view)
-    if self.groups then
-      self:add_group_records(records, time)
-    end
-  end
-end
-
---- Equal for trees that would have the same members in the same groups. The first answer stands,
---- since a policy's functions may change their own variables as they run.
----@return string
-function Tree:fingerprint()
-  local given, is_cgroup = self.options, self.membership.resume ~= nil
-  self.shape = self.shape
-    or fingerprint { self.definition, given.descendants ~= false, is_cgroup, given.by }
-  return self.shape
-end
-
 ---@param from table
 ---@param to table
 function Tree:copy_figures(from, to)
@@ -301,51 +241,10 @@ function Tree:copy_figures(from, to)
   end
 end
 
---- Forgets what it measured while its policy was loading, and takes over from the tree of its name.
---- If that was defined otherwise, only the counters carry on.
----@param old agent.Tree?
----@return boolean has_its_books
-function Tree:succeed(old)
-  local is_same = old ~= nil and not old.is_new and old:fingerprint() == self:fingerprint()
-  local figures = {}
-  self:copy_figures(old and old.view or {}, figures)
-  self:copy_figures(figures, self.view)
-  self.books, self.is_new, self.changes = nil, not is_same, 0
-  if self.groups then
-    self.groups:clear()
-  end
-  if old and old.groups and self.groups then
-    self.groups:succeed(old.groups, is_same)
-    if old.ranking and self.ranking then
-      self.ranking:succeed(old.ranking)
-    end
-  end
-  if old and is_same then
-    self.books, self.is_heir = old.books, true
-    self.membership = self.membership.resume and old.membership or self.membership
-    if old.command then
-      old.command:hand_to(self)
-    end
-  else
-    self.inherited = figures
-    if self.membership.resume then
-      self.membership:resume(figures)
-    end
-  end
-  return is_same
-end
-
----@private
 function Tree:close_handlers()
   for _, listening in pairs(self.handlers) do
     listening:close()
   end
-end
-
---- For one whose heir has its books. What is still at work may go on reading and signalling it.
-function Tree:step_down()
-  self.is_closed, self.wind_down = true, nil
-  self:close_handlers()
 end
 
 --- Its name is free at once. One that has a command to end stays in the ledger until then.

@@ -1,0 +1,125 @@
+--- Selectors: which processes a script means.
+local errors = require("agent.errors")
+local filter = require("agent.selector.filter")
+local keys = require("agent.selector.keys")
+local options = require("agent.options")
+
+local selector = {}
+
+local MAX_DEPTH = 16
+
+local KNOWN = { except = true }
+for _, key in ipairs(keys) do
+  KNOWN[key.name] = true
+end
+
+--- A selector. All its keys must hold, a list as a value means any of them, and `{}` is every process.
+---@class agent.SelectorKeys
+---@field pid? integer|integer[]
+---@field pidfile? string|string[]  a file that starts with a pid
+---@field name? string|string[]  the whole name, as `process.name` has it
+---@field exe? string|string[]  the path of its program
+---@field user? string|integer|(string|integer)[]  a name or a uid
+---@field port? integer|integer[]  it listens there, on TCP or UDP
+---@field cgroup? string|string[]  that path, or below
+---@field unit? string|string[]  a systemd unit
+---@field container? string|string[]  an id, or its start
+---@field cmdline_contains? string|string[]  plain text; never matches the agent itself
+---@field lua_pattern? string|string[]  on the command line; never matches the agent itself
+---@field parent? agent.SelectorKeys|agent.SelectorKeys[]  its parent matches this
+---@field where? fun(process: agent.Process): any  gives a true value; it may not wait
+---@field except? agent.SelectorKeys|agent.SelectorKeys[]  not these; in a tree, nor their descendants
+
+---@class agent.Selector
+---@field filter agent.Filter  all its keys but `except`
+---@field scope core.Scope  whom a tree must show it again
+---@field except agent.Selector?
+local Selector = {}
+Selector.__index = Selector
+
+local WIDTHS = { new = 1, due = 2, active = 3, all = 4 }
+
+---@param a core.Scope
+---@param b core.Scope
+---@return core.Scope
+function selector.wider(a, b)
+  return WIDTHS[a] > WIDTHS[b] and a or b
+end
+
+---@param rows core.Rows
+---@param setting agent.Setting
+---@return core.Rows
+function Selector:select(rows, setting)
+  rows = self.filter(rows, setting)
+  return self.except and #rows > 0 and rows:except(self.except:select(rows, setting)) or rows
+end
+
+--- A key's value or values, as a checked list.
+---@param key agent.SelectorKey
+---@param given any
+---@return any[]
+local function values_of(key, given)
+  local is_list = type(given) == "table"
+    and (given[1] ~= nil or key.check ~= options.table and not next(given))
+  local what, values = ('selector key "%s"'):format(key.name), {}
+  for index, value in ipairs(is_list and given or { given }) do
+    values[index] = options.argument(what, value, key.check)
+  end
+  return values
+end
+
+---@param specs table[]
+---@param world agent.World
+---@param depth integer
+---@return agent.Selector
+local function compile_alternatives(specs, world, depth)
+  local filters, scope = {}, "new"
+  for index, spec in ipairs(specs) do
+    local one = selector.compile(spec, world, depth + 1)
+    scope = selector.wider(scope, one.scope)
+    scope = selector.wider(scope, one.except and one.except.scope or scope)
+    filters[index] = function(rows, setting)
+      return one:select(rows, setting)
+    end
+  end
+  return setmetatable({ filter = filter.any_of(filters), scope = scope }, Selector)
+end
+
+--- Throws for a mistake in it. A list of selectors means any of them.
+---@param spec any
+---@param world agent.World
+---@param depth integer?
+---@return agent.Selector
+function selector.compile(spec, world, depth)
+  depth = depth or 0
+  if type(spec) ~= "table" or spec[1] ~= nil and type(spec[1]) ~= "table" then
+    local shown = errors.show(type(spec) == "table" and spec[1] or spec)
+    errors.misuse('a selector must be a table such as { name = "nginx" }, not %s', shown)
+  elseif depth > MAX_DEPTH then
+    errors.misuse("selectors may be nested %d deep at most", MAX_DEPTH)
+  end
+  for name in pairs(spec) do
+    if spec[1] and type(name) ~= "number" then
+      errors.misuse("a list of selectors cannot also have the key %s", errors.show(name))
+    elseif not spec[1] and not KNOWN[name] then
+      errors.unknown("selector key", name, KNOWN)
+    end
+  end
+  if spec[1] then
+    return compile_alternatives(spec, world, depth)
+  end
+  local function compile_inner(inner)
+    return selector.compile(inner, world, depth + 1)
+  end
+  local filters, scope = {}, "new"
+  for _, key in ipairs(keys) do
+    if spec[key.name] ~= nil then
+      filters[#filters + 1] = key.make(values_of(key, spec[key.name]), world, compile_inner)
+      scope = selector.wider(scope, depth > 0 and key.nested_scope or key.scope)
+    end
+  end
+  local except = spec.except ~= nil and compile_inner(spec.except) or nil
+  return setmetatable({ filter = filter.all_of(filters), scope = scope, except = except }, Selector)
+end
+
+return selector
