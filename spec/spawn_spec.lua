@@ -72,6 +72,16 @@ watch.for_each_source("agent.spawn", function(source)
     end)
   end)
 
+  it("starts nothing once the agent is stopping", function()
+    local own, outcome = watcher.agent, nil
+    local tree = own.spawn("job", puppet.argv("pause"))
+    tree:on("exit", function()
+      outcome = { own.spawn("again", { "sleep", "5" }) }
+    end)
+    watcher.runtime:stop()
+    assert.same({ nil, 'cannot start sleep for tree "again": the policy is stopping' }, outcome)
+  end)
+
   it("is stopped with the agent: TERM, then KILL for what ignores it", function()
     local policy = rig.policy([[
       agent.spawn("job", { ... }, { stop_timeout = "300ms" })

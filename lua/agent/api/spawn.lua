@@ -98,8 +98,11 @@ return function(agent, runtime)
       runtime:when_started(function()
         runtime:spawn("starting a command", launch_declared, spawned, argv, checked)
       end)
-    else
+    elseif runtime.state == "running" then
       problem = launch(spawned, argv, checked)
+    else
+      -- A handler that restarts its command would leave one behind that nothing ends.
+      problem = ('cannot start %s for tree "%s": the policy is stopping'):format(argv[1], name)
     end
     if problem then
       spawned:close()
