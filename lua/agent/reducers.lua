@@ -18,19 +18,22 @@ local KNOWN = { sum = true, min = true, max = true, avg = true, p95 = true, rate
 ---@param field string
 ---@return table
 local function rate(field)
-  local last, last_time, growth, elapsed = {}, nil, {}, nil
+  local last, last_ages, last_time, growth, elapsed = {}, {}, nil, {}, nil
   local reducer = {}
 
   function reducer.prepare(members, now)
     local pids, ages, values = members:column("pid"), members:column("age"), members:column(field)
-    local present = {}
+    local present, present_ages = {}, {}
     elapsed, last_time, growth = last_time and now > last_time and now - last_time or nil, now, {}
     for index, pid in ipairs(pids) do
-      local value = values[index]
-      local before = elapsed and ages[index] < elapsed and 0 or last[pid] or value
-      growth[index], present[pid] = value and math.max(value - before, 0), value
+      local value, age = values[index], ages[index]
+      local is_known = last_ages[pid] and age >= last_ages[pid]
+      local is_newborn = not is_known and elapsed and age < elapsed
+      local before = is_newborn and 0 or last[pid] or value
+      growth[index] = value and math.max(value - before, 0)
+      present[pid], present_ages[pid] = value, age
     end
-    last = present
+    last, last_ages = present, present_ages
   end
 
   function reducer.reduce(rows, indexes)
