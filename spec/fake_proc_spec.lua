@@ -61,12 +61,12 @@ describe("a /proc of plain files", function()
     local tree = watcher:track { name = "db" }
     for _, event in ipairs { "start", "exit" } do
       tree:on(event, function(process)
-        events[event] = process.cpu_time
+        events[#events + 1] = { event, process.cpu_time }
       end)
     end
     fake:set(500, { start = 5000, utime = 10 })
     watcher:sample()
-    assert.same({ start = 0.1, exit = 9 }, events)
+    assert.same({ { "exit", 9 }, { "start", 0.1 } }, events)
     assert.same({ 1, 1, 1 }, { tree.started_total, tree.exited_total, tree.restarts_total })
     assert.near(0.1, tree.cpu_time, 1e-9)
 

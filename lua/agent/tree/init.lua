@@ -156,11 +156,23 @@ end
 ---@param update agent.Update
 function Tree:announce_members(update)
   local starts, exits = self.books:events()
+  local exited, earlier, is_told = exits:list(), {}, {}
+  for _, process in ipairs(exited) do
+    earlier[process.pid] = earlier[process.pid] or process
+  end
   for _, process in ipairs(starts:list()) do
+    -- Scripts keep their data by pid, so a pid is given up before it is taken again.
+    local holder = earlier[process.pid]
+    if holder and holder.started < process.started and not is_told[holder] then
+      is_told[holder] = true
+      update.announce(self.handlers.exit, holder)
+    end
     update.announce(self.handlers.start, process)
   end
-  for _, process in ipairs(exits:list()) do
-    update.announce(self.handlers.exit, process)
+  for _, process in ipairs(exited) do
+    if not is_told[process] then
+      update.announce(self.handlers.exit, process)
+    end
   end
 end
 
