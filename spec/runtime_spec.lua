@@ -47,6 +47,15 @@ describe("a runtime", function()
     assert.same({}, of_type("metric"))
   end)
 
+  it("exports a tree that a sample handler declares once it has rates", function()
+    own.on("sample", function()
+      return own.trees.late or own.track("late", {})
+    end)
+    assert.same({}, of_type("tree"))
+    watcher.runtime.tracker:update(false)
+    assert.is_number(of_type("tree")[1].cpu_percent)
+  end)
+
   it("sends an event as it was, without waiting for a sample", function()
     local event = { what = "deploy", ids = { 1 } }
     own.emit(event)

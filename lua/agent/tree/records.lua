@@ -47,7 +47,9 @@ end
 function records.of(trees, time)
   local list = {}
   for _, tree in ipairs(trees) do
-    if tree.options.export ~= false and not tree.is_closed then
+    -- One that was declared during this sample has no rates until the next.
+    local is_due = rawget(tree.view, "cpu_percent") or rawget(tree.view, "stale")
+    if is_due and tree.options.export ~= false and not tree.is_closed then
       list[#list + 1] = make(tree, time, nil, tree.view)
       if tree.groups then
         add_groups(tree, time, list)
