@@ -103,6 +103,13 @@ describe("a window", function()
     assert.truthy(shelves[10] and not shelves[60])
   end)
 
+  it("is empty on a tree that is closed", function()
+    local sim, tree = web()
+    play(sim, { 1 })
+    tree:close()
+    assert.same({}, figures(tree:over("1m"), "rss"))
+  end)
+
   it("refuses mistakes", function()
     for code, message in pairs {
       ['web:over("soon")'] = "a window's span must be a duration",

@@ -10,7 +10,7 @@ local window = {}
 ---@field package subject table
 ---@field package owner agent.Watchable
 ---@field package span number
----@field package past agent.History?  as it was looked up
+---@field package past agent.History|false  as it was looked up
 local Window = {}
 local METATABLE = { __name = "window", __index = Window }
 
@@ -43,9 +43,9 @@ local function compute(self, statistic, field, q)
   if owner.figure_names and not owner.figure_names[field] then
     errors.unknown("window field", field, owner.figure_names)
   end
-  past = owner.runtime.windows:history_of(owner, self.subject, self.span, field)
-  local column = past and past.columns[field]
-  return column and statistic(past, column, q)
+  local present = owner.runtime.windows:history_of(owner, self.subject, self.span, field)
+  local column = present and present.columns[field]
+  return column and statistic(present, column, q)
 end
 
 --- The mean of the samples. True counts as 1, so that of "up" is the availability.
@@ -114,7 +114,7 @@ function window.new(owner, subject, given)
       spans[given], span_count = span, span_count + 1
     end
   end
-  local past = owner.runtime.windows:history_of(owner, subject, span)
+  local past = owner.runtime.windows:history_of(owner, subject, span) or false
   return setmetatable({ owner = owner, subject = subject, span = span, past = past }, METATABLE)
 end
 
