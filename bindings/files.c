@@ -3,7 +3,9 @@
 #include <lauxlib.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
+#include "agent/memory.h"
 #include "agent/reader.h"
 #include "agent/system.h"
 #include "bindings/vm.h"
@@ -44,6 +46,19 @@ static int files_read_bounded(lua_State *L) {
     return push_content(L, call_bounded(L, system_read_file));
 }
 
+static void follow_links(const char *context, const void *path, struct value *answer) {
+    (void)context;
+    uv_fs_t request;
+    int error = uv_fs_realpath(NULL, &request, path, NULL);
+    size_t size = error ? 0 : strlen(request.ptr);
+    *answer = error ? value_unknown(error) : value_bytes(memory_copy(request.ptr, size), size);
+    uv_fs_req_cleanup(&request);
+}
+
+static int files_realpath(lua_State *L) {
+    return push_content(L, call_bounded(L, follow_links));
+}
+
 static int files_measure(lua_State *L) {
     struct value answer = call_bounded(L, system_measure_filesystem);
     if (!answer.known)
@@ -69,6 +84,7 @@ int luaopen_core_files(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"read", files_read},
         {"read_bounded", files_read_bounded},
+        {"realpath", files_realpath},
         {"measure", files_measure},
         {0},
     };

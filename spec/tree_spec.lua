@@ -108,6 +108,17 @@ watch.for_each_source("a tree", function(source)
     await_size(tree, 1)
   end)
 
+  it("follows a link to a program that is made or moved later", function()
+    local link = rig.folder() .. "/current"
+    local tree = watcher:track { exe = link }
+    for release = 1, 2 do
+      os.remove(link)
+      assert(uv.fs_symlink(rig.copy_program(rig.workload("puppet"), name), link))
+      rig.start(puppet.argv("pause", link))
+      await_size(tree, release)
+    end
+  end)
+
   it("prunes a branch at except", function()
     local root = puppet.start(
       "fork 1 pause end fork 1 name cut fork 1 name below say ready pause end pause end pause"

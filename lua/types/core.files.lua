@@ -16,6 +16,12 @@ function files.read(path) end
 ---@return string? problem
 function files.read_bounded(path) end
 
+--- The path with its links followed. Waits 250 ms at most.
+---@param path string
+---@return string? followed
+---@return string? problem
+function files.realpath(path) end
+
 ---@class core.FilesystemUsage
 ---@field size number
 ---@field free number

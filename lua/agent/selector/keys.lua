@@ -124,9 +124,11 @@ define("user", name_or_number, "due", function(users)
 end)
 
 define("exe", full_path, "new", function(paths, world)
-  -- The kernel gives the path with its links followed.
-  local followed = map(paths, world.realpath)
-  return filter.with("exe", table.move(paths, 1, #paths, #followed + 1, followed))
+  return function(rows)
+    -- The kernel gives the path with its links followed, and a deployment makes or moves those.
+    local followed = map(paths, world.realpath)
+    return rows:filter("exe", table.move(paths, 1, #paths, #followed + 1, followed))
+  end
 end)
 
 define("cgroup", options.name, "moved", function(paths)

@@ -27,7 +27,7 @@ local live = {}
 ---@field timer fun(delay: number, callback: fun()): fun()  gives a function that cancels it
 ---@field on_readable fun(descriptor: integer, callback: fun()): fun()
 ---@field read fun(path: string): string?, string?  waits 250 ms at most
----@field realpath fun(path: string): string?
+---@field realpath fun(path: string): string?  likewise
 ---@field own_usage fun(): { user_time: number, system_time: number, rss: number? }
 ---@field spawn fun(argv: string[], options: agent.ChildOptions, on_exit: fun(status: integer)): integer?, string?, core.Job?
 ---@field command_job (fun(): core.Job)?  that of core.command, where the system has jobs
@@ -147,7 +147,7 @@ function live.open(settings)
     timer = loop.timer,
     on_readable = loop.on_readable,
     read = files.read_bounded,
-    realpath = uv.fs_realpath,
+    realpath = files.realpath,
     own_usage = own_usage,
     spawn = on_demand("agent.world.child", "start"),
     exec = on_demand("agent.world.exec", "start"),
