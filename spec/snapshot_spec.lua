@@ -68,6 +68,16 @@ describe("a snapshot", function()
     )
   end)
 
+  it("takes any pattern that is well formed", function()
+    for _, wanted in ipairs { "%[", "[]()]", "[^]%]]", "%b()", "%f[%w](a(b)%2)()", "5%%b", "]" } do
+      assert.same({}, found { lua_pattern = name .. "!" .. wanted })
+    end
+  end)
+
+  it("finds nothing in an empty list, by any key", function()
+    assert.same({}, pids(snap:children(grandchild):find { unit = "a", exe = "/a", pidfile = "a" }))
+  end)
+
   it("follows a link to a program", function()
     local link = rig.folder() .. "/link"
     assert(uv.fs_symlink(root.path, link))
@@ -142,6 +152,9 @@ describe("a snapshot", function()
       ['cannot rank by "name"'] = "snap:top('name', 1)",
       ['selector key "pid" must be a whole number'] = "snap:find { pid = 'x' }",
       ['selector key "lua_pattern" must be a Lua pattern'] = "snap:find { lua_pattern = '[a' }",
+      ['must be a Lua pattern, not "^java (-jar"'] = "snap:find { lua_pattern = '^java (-jar' }",
+      ['must be a Lua pattern, not "^top 5%"'] = "snap:find { lua_pattern = '^top 5%' }",
+      ["call it with a colon"] = "snap.find { name = 'x' }",
       ["a selector must be a table"] = "snap:find 'nginx'",
       ['unknown reducer "mx" (did you mean "max"?)'] = "agent.aggregate({}, { a = { 'mx', 'rss' } })",
       ["works only in a tree"] = "agent.aggregate({}, { a = { 'rate', 'rss' } })",

@@ -61,7 +61,7 @@ function list.top(rows, field, count)
 end
 
 --- Stands in where an empty list has no world, so that a mistaken selector still throws.
-local NO_WORLD = { realpath = function() end }
+local NO_WORLD = { source = { name = function() end } }
 
 --- Those that match. `parent` looks at the process table as it is now.
 ---@param spec agent.SelectorKeys

@@ -19,21 +19,28 @@ local function check_pid(pid)
     or errors.misuse("a pid must be a whole number, not %s", errors.show(pid)) --[[@as integer]]
 end
 
+---@param snap any
+---@return agent.Snapshot
+local function check(snap)
+  return getmetatable(snap) == core.metatable and snap
+    or errors.misuse("call it with a colon, as in snap:all()") --[[@as agent.Snapshot]]
+end
+
 ---@param pid integer
 ---@return agent.Process?
 function Snapshot:get(pid)
-  return core.get(self, check_pid(pid))
+  return core.get(check(self), check_pid(pid))
 end
 
 ---@return agent.List
 function Snapshot:all()
-  return list.of(core.rows(self))
+  return list.of(core.rows(check(self)))
 end
 
 ---@param spec agent.SelectorKeys
 ---@return agent.List
 function Snapshot:find(spec)
-  local rows = core.rows(self)
+  local rows = core.rows(check(self))
   return list.find(rows, spec, process.world_of(self), function()
     return rows
   end)
@@ -43,27 +50,27 @@ end
 ---@param count integer?  10 by default
 ---@return agent.List
 function Snapshot:top(field, count)
-  return list.top(core.rows(self), field, count)
+  return list.top(core.rows(check(self)), field, count)
 end
 
 ---@param pid integer
 ---@return agent.List
 function Snapshot:children(pid)
-  return list.of(core.children(self, check_pid(pid)))
+  return list.of(core.children(check(self), check_pid(pid)))
 end
 
 --- The process and all its descendants, parents first.
 ---@param pid integer
 ---@return agent.List
 function Snapshot:subtree(pid)
-  return list.of((core.subtree(self, check_pid(pid))))
+  return list.of((core.subtree(check(self), check_pid(pid))))
 end
 
 --- As `subtree`, one at a time, each with its depth from 0.
 ---@param pid integer
 ---@return fun(): agent.Process?, integer?
 function Snapshot:walk(pid)
-  local rows, depths = core.subtree(self, check_pid(pid))
+  local rows, depths = core.subtree(check(self), check_pid(pid))
   local index = 0
   return function()
     index = index + 1

@@ -41,9 +41,19 @@ local function full_path(value)
     'a path such as "/usr/sbin/nginx" (a bare name goes under "name")'
 end
 
+--- Lua itself finds a fault only once a match gets as far as that.
+---@param text string
+---@return boolean
+local function is_well_formed(text)
+  local plain = text:gsub("%%[^b]", "x"):gsub("%%b..", "x"):gsub("%[%^?.[^]]*%]", "x")
+  return not plain:find("[%%[]") and not plain:gsub("%b()", ""):find("[()]")
+end
+
 ---@type agent.Check
 local function pattern(value)
-  local valid = type(value) == "string" and pcall(string.find, value, value)
+  local valid = type(value) == "string"
+    and is_well_formed(value)
+    and pcall(string.find, value, value)
   return valid and value or nil, "a Lua pattern"
 end
 
