@@ -115,7 +115,8 @@ function Stopwatch:programs()
     local program = by_name[group.key] or { name = group.key, processes = 0, cpu_time = 0 }
     programs[#programs + 1] = not by_name[group.key] and program or nil
     by_name[group.key] = program
-    program.processes = program.processes + group.started_total
+    -- Each under the last program that it ran, wherever the scans fell.
+    program.processes = program.processes + group.exited_total + group.processes
     program.cpu_time = program.cpu_time + group.cpu_time
   end
   table.sort(programs, function(a, b)
