@@ -19,9 +19,9 @@ local COMMANDS = { "run", "check", "eval", "repl", "time", "test", "doctor" }
 ---@class agent.Command
 ---@field summary string
 ---@field declare fun(command: table)?  adds its arguments to the parser
----@field run? fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
+---@field take_own (fun(argv: string[]): string[])?  instead: takes them out, to be `given.own`
+---@field run fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
 ---@field drives_loop boolean?  `run` is no task: it runs outside the loop, and turns that as it waits
----@field main (fun(argv: string[]): integer)?  instead of those: parses and runs the loop itself
 
 ---@param message string
 local function complain(message)
@@ -43,8 +43,11 @@ end
 ---@param name string
 ---@return agent.Command?
 local function find_command(name)
-  local module = "agent.commands." .. name
-  return package.preload[module] and require(module)
+  for _, known in ipairs(COMMANDS) do
+    if name == known and package.preload["agent.commands." .. name] then
+      return require("agent.commands." .. name)
+    end
+  end
 end
 
 --- Loads only the command that was asked for, if there is one.
@@ -117,9 +120,7 @@ function cli.main(argv)
   -- Windows takes "line" for "full".
   io.stdout:setvbuf(jit.os == "Windows" and "no" or "line")
   local command = argv[1] and find_command(argv[1])
-  if command and command.main then
-    return command.main { unpack(argv, 2) }
-  end
+  local own = command and command.take_own and command.take_own(argv)
   local parser = make_parser(command and argv[1])
   if #argv == 0 then
     io.stderr:write(parser:get_help(), "\n")
@@ -133,6 +134,7 @@ function cli.main(argv)
     )
     return WRONG_USAGE
   end
+  given.own = own
   return run(find_command(given.command) --[[@as agent.Command]], given)
 end
 
