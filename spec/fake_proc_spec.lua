@@ -172,6 +172,28 @@ describe("a /proc of plain files", function()
     end)
   end)
 
+  it("keeps a process of which only the pid can be read", function()
+    if not rig.is_root then
+      return pending("needs root, to become another user")
+    end
+    fake:set(5)
+    assert(uv.fs_chmod(fake.root .. "/5", 0))
+    local policy = rig.policy([[
+      local tree = agent.track("a", { pid = 5 }, { aggregate = { busy = { "rate", "cpu_time" } } })
+      agent.on("sample", function() print(tree:members()[1], tree.busy, tree.rss) end)
+    ]])
+    local program = rig.copy_program(rig.agent, "agent")
+    local function output_of(...)
+      local argv = { program, ... }
+      table.move({ policy, "--procfs", fake.root }, 1, 3, #argv + 1, argv)
+      local child = rig.run(argv, { uid = rig.NOBODY, cwd = "/" })
+      assert.not_matches("builtin", child.stderr)
+      return child.stdout
+    end
+    assert.equal("?[5]\tnil\tnil\n", output_of("run", "--samples", "1"))
+    assert.matches("\n +5  %?\n", output_of("check"))
+  end)
+
   it("keeps a tree's figures, and calls them stale, while the table is unreadable", function()
     fake:set(10)
     local watcher = fake:watch()

@@ -79,7 +79,7 @@ function core.metatable.__newindex()
 end
 
 function core.metatable:__tostring()
-  return ("%s[%d]"):format(text.printable(self.name or self.comm), self.pid)
+  return ("%s[%d]"):format(text.printable(self.name or self.comm or "?"), self.pid)
 end
 
 --- The command line stays out, since it often holds secrets.

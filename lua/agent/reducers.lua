@@ -26,7 +26,7 @@ local function rate(field)
     local present, present_ages = {}, {}
     elapsed, last_time, growth = last_time and now > last_time and now - last_time or nil, now, {}
     for index, pid in ipairs(pids) do
-      local value, age = values[index], ages[index]
+      local value, age = values[index], ages[index] or math.huge
       local is_known = last_ages[pid] and age >= last_ages[pid]
       local is_newborn = not is_known and elapsed and age < elapsed
       local before = is_newborn and 0 or last[pid] or value

@@ -39,7 +39,7 @@ local function describe_tree(view)
   )
   for index = 1, math.min(#roots, MOST_SHOWN) do
     local root = roots[index]
-    local command = (root.cmdline or "") ~= "" and root.cmdline or root.comm
+    local command = (root.cmdline or "") ~= "" and root.cmdline or root.comm or "?"
     say("  %7d  %s", root.pid, text.cut(text.printable(command), 80))
   end
   if #roots > MOST_SHOWN then

@@ -31,6 +31,11 @@ end
 
 ---@param process agent.Process
 function Trace:add_process(process)
+  -- Under hidepid, only the pid of a setuid program is known.
+  if not process.started then
+    self.left_out = self.left_out + 1
+    return
+  end
   self:keep(self.spans, {
     started = process.started,
     ended = process.started + process.age,

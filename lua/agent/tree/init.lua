@@ -163,7 +163,7 @@ function Tree:announce_members(update)
   for _, process in ipairs(starts:list()) do
     -- Scripts keep their data by pid, so a pid is given up before it is taken again.
     local holder = earlier[process.pid]
-    if holder and holder.started < process.started and not is_told[holder] then
+    if holder and holder.started ~= process.started and not is_told[holder] then
       is_told[holder] = true
       update.announce(self.handlers.exit, holder)
     end
