@@ -148,6 +148,9 @@ static void settle_life(struct life *life) {
 
 void ledger_settle(struct ledger *ledger, bool is_sample) {
     struct census *census = &ledger->census;
+    /* Only now, since a script may ask for the members while it chooses groups. */
+    for (size_t i = 0; i < ledger->tree_count; i++)
+        ledger->trees[i]->members.count = 0;
     for (size_t i = 0; i < census->all.count; i++) {
         struct life *life = census->all.items[i];
         settle_life(life);

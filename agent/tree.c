@@ -42,7 +42,7 @@ void tree_open_books(struct tree *tree) {
     open_account(&tree->total);
     for (size_t i = 0; i < tree->group_count; i++)
         open_account(&tree->groups[i]);
-    tree->members.count = tree->ungrouped.count = tree->founders.count = 0;
+    tree->ungrouped.count = tree->founders.count = 0;
     tree->starts.count = tree->exits.count = 0;
     tree->rooted_until_ns = 0;
 }

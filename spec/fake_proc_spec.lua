@@ -102,6 +102,18 @@ describe("a /proc of plain files", function()
     assert.is_false(tree.exact)
   end)
 
+  it("shows a tree's members to the by function of another", function()
+    fake:set(10)
+    local watcher = fake:watch()
+    local known = watcher:track { pid = 10 }
+    local all = watcher:track({}, {
+      by = function(process)
+        return #known:members():find { pid = process.pid } > 0 and "known" or "other"
+      end,
+    })
+    assert.same({ 10 }, watch.pids(all.groups.known:members()))
+  end)
+
   it("shows no spike on the adopter of an orphan", function()
     fake:set(10, { ppid = 1 })
     fake:set(11, { ppid = 10, utime = 100000 })
