@@ -163,7 +163,8 @@ function Tree:announce_members(update)
   for _, process in ipairs(starts:list()) do
     -- Scripts keep their data by pid, so a pid is given up before it is taken again.
     local holder = earlier[process.pid]
-    if holder and holder.started ~= process.started and not is_told[holder] then
+    local is_earlier = holder and (holder.started or 0) < (process.started or math.huge)
+    if is_earlier and not is_told[holder] then
       is_told[holder] = true
       update.announce(self.handlers.exit, holder)
     end
