@@ -190,8 +190,9 @@ end
 ---@param offender agent.Offender
 function Guard:review(offender)
   local is_about_memory = offender.offence == "hoard" or offender.offence == "leak"
-  local held = is_about_memory and live_heap() or 0
-  if held <= self:ceiling() or self.runtime.state ~= "running" then
+  -- A loop that ran out of time may have left as much garbage.
+  local held = live_heap()
+  if not is_about_memory or held <= self:ceiling() or self.runtime.state ~= "running" then
     offender.is_barred = false
   elseif offender.offence == "hoard" and not self.has_retired then
     self.has_retired, self.excused = true, held - self.inherited - self.budgets.memory / 2
