@@ -97,6 +97,7 @@ it(("stays flat for %d s and %d reloads"):format(SECONDS, RELOADS), function()
     end
     assert.matches("^reloaded", running:reload(policy(math.floor(number / 5))))
     if number == math.floor(RELOADS * 0.6) then
+      tally.lost_before_stop = running:scrape().agent_lost_records_total
       child:signal("STOP")
       rig.pause(STOPPED_SECONDS)
       child:signal("CONT")
@@ -128,6 +129,7 @@ it(("stays flat for %d s and %d reloads"):format(SECONDS, RELOADS), function()
     { "failed scrapes and fallen counters", #tally.faults },
     { "processes counted in the storm", total(values, 'agent_tree_exited_total.*"storm"') },
     { "records that the source lost", total(values, "agent_lost_records_total") },
+    { "  before the agent was stopped", tally.lost_before_stop },
     { "points delivered", total(values, "agent_sink_sent_total") },
     { "deliveries tried again", total(values, "agent_sink_retries_total") },
     { "points dropped", total(values, "agent_sink_dropped_total") },
