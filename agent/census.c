@@ -11,6 +11,8 @@
 /* A final record comes after an RCU grace period, which an idle kernel may put off for 10 s. */
 #define FINAL_PATIENCE (15 * NS_PER_SECOND)
 #define FINAL_PATIENCE_AFTER_LOSS NS_PER_SECOND
+/* Its exit is announced sooner, since all that the record adds is the last instants. */
+#define EXIT_PATIENCE (2 * NS_PER_SECOND)
 /* A fork that does no more than this before its exec is not worth a life of its own. */
 #define BRIEF_CPU (10 * NS_PER_MS)
 
@@ -266,6 +268,8 @@ static void take_absence(struct census *census, struct life *life, uint64_t now_
     } else if (now_ns - life->seen_ns > (after_loss ? FINAL_PATIENCE_AFTER_LOSS : FINAL_PATIENCE)) {
         life->complete = life->finished = life->cut_short = true;
         census->lost += !after_loss;
+    } else if (now_ns - life->seen_ns > EXIT_PATIENCE) {
+        life->complete = true;
     }
 }
 

@@ -23,7 +23,7 @@ struct life {
     bool replaced : 1;  /* ended by an exec */
     bool visited : 1;   /* scratch: false between passes */
     bool missed : 1;    /* absent from the last scan */
-    bool complete : 1;  /* its CPU is known, but for the last instants of a zombie */
+    bool complete : 1;  /* its CPU is known, but perhaps for its last instants */
     bool finished : 1;  /* nothing more will be heard of it */
     bool cut_short : 1; /* finished without its final record */
 };

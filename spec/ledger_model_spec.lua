@@ -86,6 +86,29 @@ describe("the ledger, under random forks, execs, exits and reused pids", functio
     end
   end)
 
+  it("announces an exit whose final record is late, and still counts that record", function()
+    local kernel = model_kernel.new(true, 0)
+    local watcher = watch.open({ source = "procfs" }, function(world)
+      world.source = kernel.source
+    end)
+    local tree = watcher:track {}
+    math.randomseed(1)
+    kernel:fork()
+    kernel:pass(1)
+    kernel:exit()
+    kernel:reap()
+    for step, exits in ipairs { 0, 0, 1 } do
+      kernel:pass(0.9)
+      watcher:sample()
+      assert.equal(exits, tree.exited_total, "at step " .. step)
+    end
+    kernel:free()
+    kernel:pass(20)
+    watcher:sample()
+    assert.same({ 1, true }, { tree.exited_total, tree.exact })
+    assert.near(kernel.all_cpu, tree.cpu_time, ROUNDING)
+  end)
+
   it("counts nothing twice from scans alone, and never claims to be exact", function()
     for seed = 1, SEEDS do
       local _, tree = run(seed, false, 0)

@@ -48,6 +48,13 @@ local function examine_processes(world)
     report(false, "processes", "%s", problem)
     return false
   end
+  if world.source:name() == "bpf" and not core_snapshot.get(snap, 1) then
+    report(
+      false,
+      "pid 1",
+      "this kernel leaves it out of the BPF iterator; --source procfs shows it"
+    )
+  end
   core_snapshot.rows(snap):column("exe")
   local denied = world.source:take_denied()
   if denied == 0 then
