@@ -137,11 +137,13 @@ describe("the example", function()
       if not run.status then
         run:signal("TERM")
       end
-      assert.equal(0, run:wait().status, run.stderr)
-      assert.is_nil(uv.fs_stat(folder))
+      return run:wait()
     end
     rig.defer(stop)
-    return stop
+    return function()
+      assert.equal(0, stop().status, run.stderr)
+      assert.is_nil(uv.fs_stat(folder))
+    end
   end
 
   local function start_outside_units(site, argv)
@@ -174,9 +176,10 @@ describe("the example", function()
   spec("confine-noisy.lua gives a program one core while it is hot", ANY, function(site)
     local path, name = program("hot", "/bin/sh")
     local hot = start_outside_units(site, { path, "-c", "while :; do :; done" })
-    run_script(site, name, "confine-noisy.lua", "2", "400ms")
+    local stop = run_script(site, name, "confine-noisy.lua", "2", "400ms")
     await_count(hot, 1)
     hot:signal("STOP")
     await_count(hot, #site.all)
+    stop()
   end)
 end)

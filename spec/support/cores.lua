@@ -157,6 +157,7 @@ function cores.spec(name, needs, body)
     local list = site.all:list()
     site.first, site.last = cores.set(list[1]), cores.set(list[#list])
     body(site)
+    assert(not site.runtime or site.runtime.error_count == 0, site.logged)
   end)
 end
 
@@ -195,8 +196,8 @@ function cores.start(site, interval)
   assert(runtime:start())
   rig.defer(function()
     runtime:stop()
-    assert(runtime.error_count == 0, site.logged)
   end)
+  site.runtime = runtime
   return runtime.api, runtime.api.partition("p", { parent = site.folder })
 end
 
