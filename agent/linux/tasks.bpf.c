@@ -188,6 +188,7 @@ static __always_inline int describe_event(struct wire_record *out, enum wire_kin
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
+    (void)parent;
     struct wire_record record;
     if (child->pid == child->tgid && describe_event(&record, WIRE_FORK, child))
         submit(&record, sizeof record);
@@ -223,6 +224,7 @@ static __always_inline __u64 write_path(struct file *file, char *text) {
 
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm *program) {
+    (void)old_pid;
     __u32 only_key = 0;
     struct exec_record *out = bpf_map_lookup_elem(&scratch, &only_key);
     if (!out || !describe_event(&out->record, WIRE_EXEC, task))
