@@ -20,6 +20,8 @@ function windows.runtime()
     runtime:stop()
   end)
   assert(runtime:start())
+  -- Its first sample would come at a moment of its own choosing.
+  runtime.sampler:stop()
   local function sample()
     runtime.tracker:update(true)
   end

@@ -28,6 +28,6 @@ set_up reg add 'HKLM\Software\Wine\Drives' /v z: /d network /f
 stop
 
 # Started here, the server and its services hold no pipe of a spec open.
-wineserver --persistent
+wineserver --persistent 2>"$WINEPREFIX/server.log"
 set_up cmd /c exit
 "$@"
