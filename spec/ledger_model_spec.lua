@@ -1,5 +1,4 @@
 local model_kernel = require("spec.support.model_kernel")
-local rig = require("spec.support.rig")
 local watch = require("spec.support.watch")
 
 local SEEDS, STEPS = 40, 400
@@ -10,7 +9,7 @@ local COUNTERS = { "user_time", "system_time", "started_total", "exited_total", 
 local function run(seed, has_records, loss)
   math.randomseed(seed)
   local kernel = model_kernel.new(has_records, loss)
-  local watcher = watch.open({ source = rig.SCANNING_SOURCE }, function(world)
+  local watcher = watch.open({ source = "procfs" }, function(world)
     world.source = kernel.source
   end)
   local tree = watcher:track({ pid = model_kernel.ROOT }, { by = "comm" })

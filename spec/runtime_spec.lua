@@ -5,7 +5,7 @@ describe("a runtime", function()
   local watcher, own
 
   before_each(function()
-    watcher = watch.open { source = rig.SCANNING_SOURCE }
+    watcher = watch.open { source = "procfs" }
     own = watcher.agent
   end)
 
@@ -120,7 +120,7 @@ describe("a runtime", function()
   end)
 
   it("keeps each policy's globals to itself", function()
-    local other = watch.open { source = rig.SCANNING_SOURCE }
+    local other = watch.open { source = "procfs" }
     assert(watcher.runtime:load(rig.policy("mark = 1; assert(load('return mark')() == 1)")))
     assert(other.runtime:load(rig.policy("assert(mark == nil and _G.agent == agent)")))
   end)

@@ -13,8 +13,6 @@ end
 rig.agent = with_slashes(uv.exepath())
 rig.is_root = not rig.is_windows and uv.getuid() == 0
 rig.NOBODY = 65534
---- The source that needs no privilege, and has no records.
-rig.SCANNING_SOURCE = rig.is_windows and "windows" or "procfs"
 
 local scopes = { {} }
 

@@ -48,6 +48,8 @@ end
 function watch.open(settings, adapt)
   local self = setmetatable({ log = "", trees = 0 }, Watch)
   settings = settings or {}
+  -- A spec that asks for procfs wants a source without records.
+  settings.source = rig.is_windows and "windows" or settings.source
   settings.log = log.new {
     write = function(line)
       self.log = self.log .. line

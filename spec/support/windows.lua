@@ -19,9 +19,9 @@ function windows.runtime()
   rig.defer(function()
     runtime:stop()
   end)
-  assert(runtime:start())
   -- Its first sample would come at a moment of its own choosing.
-  runtime.sampler:stop()
+  function runtime.sampler.start() end
+  assert(runtime:start())
   local function sample()
     runtime.tracker:update(true)
   end
