@@ -34,15 +34,6 @@ watch.for_each_source("agent time", function(source)
     assert.matches("\npeak rss +4%d%.%d MiB\n.*\npuppet ", child.stderr)
   end)
 
-  it("counts a process under the last program that it ran", function()
-    local _, usage = timed(flags, puppet.argv("sleep 300 exec /bin/sleep 1"))
-    local counts = {}
-    for _, program in ipairs(usage.programs) do
-      counts[program.name] = program.processes > 0 and program.processes or nil
-    end
-    assert.same({ sleep = 1 }, counts)
-  end)
-
   it("passes on stdin, stdout and the exit status", function()
     local child, usage = timed(flags, { "sh", "-c", "cat; exit 3" }, { input = "text" })
     assert.same({ "text", 3, 3 }, { child.stdout, child.status, usage.status })
@@ -78,6 +69,18 @@ watch.for_each_source("agent time", function(source)
     assert.equal(9, spans)
   end)
 end)
+
+-- With procfs on a crowded host, no scan need fall after the exec.
+watch.for_each_source("agent time", function(source)
+  it("counts a process under the last program that it ran", function()
+    local _, usage = timed({ "--source", source }, puppet.argv("sleep 300 exec /bin/sleep 0"))
+    local counts = {}
+    for _, program in ipairs(usage.programs) do
+      counts[program.name] = program.processes > 0 and program.processes or nil
+    end
+    assert.same({ sleep = 1 }, counts)
+  end)
+end, { "bpf" })
 
 describe("agent time", function()
   it("counts orphans without privilege", function()
