@@ -79,7 +79,8 @@ watch.for_each_source("a tree's CPU", function(source)
     for _, tree in ipairs(trees) do
       await_exits(watcher, tree, 3)
       assert.same({ 3, 2, false }, { tree.started_total, tree.restarts_total, tree.up })
-      assert.near(0.065, tree.cpu_time, 0.02)
+      -- Each also pays for its exec, which is dear from a sanitized parent. Twice would be 0.12.
+      assert.is_true(tree.cpu_time >= 0.055 and tree.cpu_time < 0.115, tostring(tree.cpu_time))
     end
   end)
 

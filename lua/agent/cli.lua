@@ -50,21 +50,38 @@ local function find_command(name)
   end
 end
 
+--- Closes the state, so that a leak checker sees only real leaks.
+---@param message string
+local function print_and_exit(message)
+  print(message)
+  os.exit(0, true)
+end
+
+---@param parser table  or a command
+local function add_help(parser)
+  parser:add_help {
+    action = function()
+      print_and_exit(parser:get_help())
+    end,
+  }
+end
+
 --- Loads only the command that was asked for, if there is one.
 ---@param wanted string?
 ---@return table
 local function make_parser(wanted)
   local parser = argparse("agent", "Watches process trees, as a Lua policy tells it to.")
+  add_help(parser)
   parser:command_target("command"):help_max_width(100):usage_max_width(100)
   parser:epilog('"agent COMMAND --help" gives the options of one command.')
   parser:flag("--version", "Show the version and exit."):action(function()
-    print("agent " .. require("agent.version"))
-    os.exit(0)
+    print_and_exit("agent " .. require("agent.version"))
   end)
   for _, name in ipairs(wanted and { wanted } or COMMANDS) do
     local found = find_command(name)
     if found then
       local command = parser:command(name, found.summary)
+      add_help(command)
       if found.declare then
         found.declare(command)
       end
