@@ -68,20 +68,22 @@ function receivers.prometheus(target)
 end
 
 --- A certificate for 127.0.0.1 that signs itself. Gives its path and its key's.
-function receivers.certificate()
+function receivers.certificate(host_name)
+  local names = "IP:127.0.0.1" .. (host_name and ",DNS:" .. host_name or "")
   local folder = rig.folder()
   local certificate, key = folder .. "/certificate.pem", folder .. "/key.pem"
   -- stylua: ignore
   local openssl = rig.run {
     "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-    "-subj", "/CN=spec", "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost",
+    "-subj", "/CN=spec", "-addext", "subjectAltName=" .. names,
     "-out", certificate, "-keyout", key,
   }
   assert(openssl.status == 0, openssl.stderr)
   return certificate, key
 end
 
---- With `tls`, its certificate is in `ca_file`. `graphite` is where it takes Graphite's lines.
+--- With `tls`, its certificate is in `ca_file`, and also holds for `host_name` if that is given.
+--- `graphite` is where it takes Graphite's lines.
 function receivers.victoria(options)
   local receiver, address, folder = new("/health")
   local graphite = "127.0.0.1:" .. rig.free_port()
@@ -93,7 +95,7 @@ function receivers.victoria(options)
     "-graphiteListenAddr=" .. graphite,
   }
   if options and options.tls then
-    local certificate, key = receivers.certificate()
+    local certificate, key = receivers.certificate(options.host_name)
     receiver.url, receiver.ca_file = "https://" .. address, certificate
     local flags = { "-tls", "-tlsCertFile=" .. certificate, "-tlsKeyFile=" .. key }
     table.move(flags, 1, #flags, #receiver.argv + 1, receiver.argv)

@@ -73,10 +73,10 @@ describe("agent.exe, seen from Linux,", function()
   end)
 
   it("speaks TLS to a server that its ca_file vouches for, and to no other", function()
-    local victoria = receivers.victoria { tls = true }
+    local victoria = receivers.victoria { tls = true, host_name = "localhost" }
     local url = victoria.url:gsub("127.0.0.1", "localhost") .. "/api/v1/write"
     local source = "agent.sink.remote_write { url = %q, ca_file = %q }"
-    run(source, url, "Z:" .. receivers.certificate()):await("schannel: Cert")
+    run(source, url, "Z:" .. receivers.certificate("localhost")):await("schannel: Cert")
     run(source, url, "Z:" .. victoria.ca_file)
     assert.equal(1, victoria.export('agent_tree_up{tree="self"}', 1)[1].values[1])
   end)
