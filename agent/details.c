@@ -21,7 +21,8 @@ struct details {
     size_t late_count, late_capacity;
 };
 
-static void remember(const struct selection *processes, enum field field);
+typedef void field_reader(const struct selection *processes, enum field field,
+                          struct value *answers);
 
 static struct value recall(const struct selection *processes, size_t index, enum field field) {
     const struct process *process = processes->rows[index];
@@ -66,27 +67,6 @@ static struct value complete_name(const char *comm, struct value exe, struct val
     return value_bytes(memory_copy(name, strlen(name)), strlen(name));
 }
 
-static void read_answers(const struct selection *processes, enum field field,
-                         struct value *answers) {
-    if (field != FIELD_CMDLINE && field != FIELD_NAME) {
-        processes->source->methods->read(processes, field, answers);
-        return;
-    }
-    remember(processes, FIELD_ARGS);
-    if (field == FIELD_NAME) {
-        /* The arguments nearly always do, so a hidden path is nothing to warn of. */
-        size_t denied = processes->source->details->denied;
-        remember(processes, FIELD_EXE);
-        processes->source->details->denied = denied;
-    }
-    for (size_t i = 0; i < processes->count; i++) {
-        struct value args = recall(processes, i, FIELD_ARGS);
-        answers[i] = field == FIELD_CMDLINE ? join_arguments(args)
-                                            : complete_name(processes->rows[i]->comm,
-                                                            recall(processes, i, FIELD_EXE), args);
-    }
-}
-
 static void note_failure(struct details *details, const struct process *process, int error) {
     if (error == -EACCES || error == -EPERM) {
         details->denied += !process->kernel;
@@ -103,7 +83,7 @@ static enum field cheapest(enum field field, const struct process *process) {
 }
 
 /* Reads into the memo whatever it lacks. */
-static void remember(const struct selection *processes, enum field field) {
+static void remember(const struct selection *processes, enum field field, field_reader *read) {
     struct details *details = processes->source->details;
     struct selection missing = {processes->source, processes->moment};
     missing.rows = memory_resize(NULL, processes->count, sizeof(struct process *));
@@ -115,7 +95,7 @@ static void remember(const struct selection *processes, enum field field) {
 
     struct value *answers = memory_new(missing.count, sizeof *answers);
     if (missing.count > 0)
-        read_answers(&missing, field, answers);
+        read(&missing, field, answers);
     for (size_t i = 0; i < missing.count; i++) {
         bool keep = field == FIELD_PSS && answers[i].known;
         memo_store(&details->memo, missing.rows[i], field, answers[i],
@@ -125,6 +105,24 @@ static void remember(const struct selection *processes, enum field field) {
     }
     free(answers);
     free(missing.rows);
+}
+
+/* A field_reader for the command line and the name, which are made from other fields. */
+static void derive(const struct selection *processes, enum field field, struct value *answers) {
+    field_reader *read = processes->source->methods->read;
+    remember(processes, FIELD_ARGS, read);
+    if (field == FIELD_NAME) {
+        /* The arguments nearly always do, so a hidden path is nothing to warn of. */
+        size_t denied = processes->source->details->denied;
+        remember(processes, FIELD_EXE, read);
+        processes->source->details->denied = denied;
+    }
+    for (size_t i = 0; i < processes->count; i++) {
+        struct value args = recall(processes, i, FIELD_ARGS);
+        answers[i] = field == FIELD_CMDLINE ? join_arguments(args)
+                                            : complete_name(processes->rows[i]->comm,
+                                                            recall(processes, i, FIELD_EXE), args);
+    }
 }
 
 static void forget(struct source *source) {
@@ -137,7 +135,8 @@ struct value *details_read(const struct selection *processes, enum field field) 
     if (fields[field].cost != COST_FREE && processes->count > 0) {
         if (source->methods->now(source) - source->details->expired_ns > FRESH_FOR)
             forget(source);
-        remember(processes, field);
+        bool is_derived = field == FIELD_CMDLINE || field == FIELD_NAME;
+        remember(processes, field, is_derived ? derive : source->methods->read);
     }
     struct value *values = memory_resize(NULL, processes->count, sizeof *values);
     for (size_t i = 0; i < processes->count; i++) {
