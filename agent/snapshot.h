@@ -6,12 +6,19 @@
 typedef uint32_t row_t;
 #define NO_ROW UINT32_MAX
 
+/* How far the kernel had got in handing out pids; see linux/births.h. */
+struct birth_mark {
+    int32_t last_pid;
+    uint64_t forks;
+};
+
 struct snapshot {
     unsigned references;
     unsigned sequence;        /* one more than that of the snapshot that it follows */
     uint64_t taken_ns;        /* when the scan began */
     uint64_t span_ns;         /* what its rates cover; 0 if it has none */
     uint64_t newest_start_ns; /* of its youngest process */
+    struct birth_mark births;
     size_t count, capacity;
     struct process *rows;
     struct family *family; /* see walk.h */

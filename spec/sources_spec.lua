@@ -172,6 +172,24 @@ watch.for_each_source("a process's fields", function(source)
   end)
 end)
 
+describe("a procfs scan that does without a listing", function()
+  it("finds each new process at once, and takes no thread for one", function()
+    -- It does without only where there are more processes than new pids.
+    puppet.start("fork 400 pause end say ready pause")
+    local watcher, name = watch.open { source = "procfs" }, puppet.unique_name()
+    local tree = watcher:track { name = name }
+    for count = 1, 12 do
+      puppet.start { "name", name, "threads", 3, "say", "ready", "pause" }
+      watcher:sample()
+      assert.same({ count, 4 * count }, { tree.processes, tree.threads })
+    end
+    tree:signal("KILL")
+    watcher:until_true("their exits", function()
+      return tree.exited_total == 12
+    end)
+  end)
+end)
+
 describe("an ordinary user", function()
   local function as_nobody()
     return rig.copy_program(rig.agent, "agent"), { uid = rig.NOBODY, cwd = "/" }

@@ -1,4 +1,4 @@
-/* The source that needs no privilege: it lists /proc, and reads only the processes that have run.
+/* The source that needs no privilege: it reads from /proc only the processes that have run.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +9,7 @@
 #include <time.h>
 #include <uv.h>
 
+#include "agent/linux/births.h"
 #include "agent/linux/file.h"
 #include "agent/linux/proc.h"
 #include "agent/linux/recheck.h"
@@ -27,6 +28,9 @@ struct procfs {
 struct scan {
     int folder;
     bool uses_clocks, reads_swap;
+    bool is_unlisted; /* its pids are guesses, and may be free or those of threads */
+    unsigned turns;   /* in so many scans, each process is read afresh and /proc is listed */
+    row_t cursor;     /* in `previous` */
     const struct snapshot *previous;
     struct snapshot *snapshot;
     int error; /* the first that was neither an exit nor a matter of privilege */
@@ -59,6 +63,8 @@ static bool read_row(void *context, int32_t pid, const struct process *before,
     /* The clock comes first, so that whatever happens after it shows as a change next time. */
     uint64_t clock_ns = 0;
     bool has_clock = scan->uses_clocks && read_cpu_clock(pid, &clock_ns);
+    if (!has_clock && scan->is_unlisted)
+        return false;
     if (has_clock && before && !before->unreadable && clock_ns == cpu_total(before->cpu) &&
         before->state != STATE_RUNNING) {
         *row = *before;
@@ -89,10 +95,17 @@ static unsigned count_turns(const struct scan *scan) {
     return turns < 1 ? 1 : turns > REFRESH_SCANS ? REFRESH_SCANS : (unsigned)turns;
 }
 
-static void read_all(struct scan *scan, DIR *listing) {
+/* For pids in rising order. */
+static void visit(struct scan *scan, int32_t pid) {
     struct snapshot *snapshot = scan->snapshot;
-    unsigned turns = scan->previous ? count_turns(scan) : 1;
-    row_t cursor = 0;
+    bool its_turn = ((unsigned)pid + snapshot->sequence) % scan->turns == 0;
+    const struct process *before =
+        its_turn ? NULL : snapshot_seek(scan->previous, &scan->cursor, pid);
+    if (!read_row(scan, pid, before, snapshot_append(snapshot)))
+        snapshot->count--;
+}
+
+static void visit_listed(struct scan *scan, DIR *listing) {
     for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(listing);
@@ -100,17 +113,42 @@ static void read_all(struct scan *scan, DIR *listing) {
             break;
         char *end;
         long pid = strtol(entry->d_name, &end, 10);
-        if (*end != '\0' || pid <= 0 || pid > INT32_MAX)
-            continue;
-        bool its_turn = ((unsigned)pid + snapshot->sequence) % turns == 0;
-        const struct process *before =
-            its_turn ? NULL : snapshot_seek(scan->previous, &cursor, (int32_t)pid);
-        if (!read_row(scan, (int32_t)pid, before, snapshot_append(snapshot)))
-            snapshot->count--;
+        if (*end == '\0' && pid > 0 && pid <= INT32_MAX)
+            visit(scan, (int32_t)pid);
     }
     if (errno && !scan->error)
         scan->error = -errno;
-    snapshot_sort(snapshot);
+    snapshot_sort(scan->snapshot);
+}
+
+static void visit_known_and_new(struct scan *scan, struct pid_range born) {
+    const struct process *known = scan->previous->rows, *end = known + scan->previous->count;
+    for (; known < end && known->pid < born.first; known++)
+        visit(scan, known->pid);
+    for (int32_t pid = born.first; pid <= born.last; pid++)
+        visit(scan, pid);
+    for (; known < end; known++) {
+        if (known->pid > born.last)
+            visit(scan, known->pid);
+    }
+}
+
+/* A listing costs a quarter of a scan, so most scans do without. One in turn finds the odd process
+ * that chose its own pid, or has only now come into view. */
+static void read_all(struct scan *scan, DIR *listing) {
+    struct snapshot *snapshot = scan->snapshot;
+    const struct snapshot *previous = scan->previous;
+    scan->turns = previous ? count_turns(scan) : 1;
+    if (scan->uses_clocks)
+        snapshot->births = births_mark(scan->folder);
+    struct pid_range born;
+    scan->is_unlisted = previous && snapshot->sequence % scan->turns != 0 &&
+                        births_between(previous->births, snapshot->births, &born) &&
+                        (size_t)(born.last - born.first) < previous->count;
+    if (scan->is_unlisted)
+        visit_known_and_new(scan, born);
+    else
+        visit_listed(scan, listing);
 }
 
 static bool host_uses_swap(void) {
