@@ -25,7 +25,10 @@ static int32_t check_pid(lua_State *L, int index) {
 
 static struct process *check_row(lua_State *L, bool create) {
     struct process *row = staged_row(check_staged(L), check_pid(L, 2), create);
-    luaL_argcheck(L, row, 2, "no such process");
+    if (!row) {
+        luaL_argerror(L, 2, "no such process");
+        __builtin_unreachable();
+    }
     return row;
 }
 

@@ -106,6 +106,8 @@ describe("the agent outlasts #linux", function()
       rig.run({ "sh", "-c", "ls /usr/lib/*/faketime/libfaketimeMT.so.1" }).stdout:match("%S+")
     if not library then
       pending("needs libfaketime")
+    elseif rig.agent:find("sanitize") then
+      pending("libfaketime and a sanitizer can deadlock as the program starts")
     end
     local offset = rig.write(rig.folder() .. "/offset", "+0\n")
     local running = service.start(track_sleeper() .. [[

@@ -39,12 +39,18 @@ describe("a tree", function()
       "200ms",
     }
     run:await("b\t1\t")
-    local spent = spent_by(group:start({ "bash", "-c", WORK }):wait().stdout)
+    -- Part of what it uses before its work comes before it has entered the cgroup.
+    local output = group:start({ "bash", "-c", "times; echo work; " .. WORK }):wait().stdout
+    local prelude, spent = spent_by(output:match("(.*)work")), spent_by(output:match("work(.*)"))
     run.stdout = ""
     local after = run:await("\nb.-\nb.-\n(a.-\nb.-\n)")
     for _, name in ipairs { "a", "b" } do
       local seconds = after:match(("%s\t1\t%d\ttrue\t(%%S+)"):format(name, member.pid))
-      assert.near(spent, tonumber((assert(seconds, after))), 0.01 + spent * 0.1)
+      assert.near(
+        spent - prelude / 2,
+        tonumber((assert(seconds, after))),
+        0.01 + spent * 0.1 + prelude / 2
+      )
     end
   end)
 

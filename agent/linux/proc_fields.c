@@ -110,7 +110,7 @@ static struct value descriptor_count(int folder) {
 
 /* Gives what `convert` makes of `text`, and frees `text`. */
 static struct value converted(struct value text, struct value (*convert)(const char *)) {
-    struct value result = text.known ? convert(text.bytes) : text;
+    struct value result = text.known ? convert(text.bytes) : value_unknown(text.error);
     free((void *)text.bytes);
     return result;
 }

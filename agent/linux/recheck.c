@@ -91,6 +91,8 @@ static void drop_gone(const struct doubts *doubts) {
 
 void recheck_exits(struct snapshot *snapshot, struct snapshot *previous, row_reader *read,
                    void *context) {
+    if (snapshot->count == 0)
+        return;
     struct doubts doubts = {
         .snapshot = snapshot,
         .of_row = memory_new(snapshot->count, sizeof *doubts.of_row),

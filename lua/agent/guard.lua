@@ -11,6 +11,8 @@ local MIB = 2 ^ 20
 local DEFAULTS = { time = 1, stall = 30, memory = 256 * MIB }
 --- A sample collects the garbage once the heap is so many times its ceiling.
 local SLACK = 1.25
+--- A hog is stopped just past the ceiling, so it may be just below it once its stack has gone.
+local NEARLY = 0.98
 local NO_TIME_LIMIT, NO_MEMORY_LIMIT = 1e9, 2 ^ 50
 
 --- A policy that is not simulated has made its budgets the process's.
@@ -192,7 +194,8 @@ function Guard:review(offender)
   local is_about_memory = offender.offence == "hoard" or offender.offence == "leak"
   -- A loop that ran out of time may have left as much garbage.
   local held = live_heap()
-  if not is_about_memory or held <= self:ceiling() or self.runtime.state ~= "running" then
+  local allowed = self:ceiling() * (offender.offence == "hoard" and NEARLY or 1)
+  if not is_about_memory or held <= allowed or self.runtime.state ~= "running" then
     offender.is_barred = false
   elseif offender.offence == "hoard" and not self.has_retired then
     self.has_retired, self.excused = true, held - self.inherited - self.budgets.memory / 2
