@@ -115,7 +115,8 @@ end
 function Site:layout()
   local found = {}
   local function visit(folder)
-    for _, child in ipairs(folders.list(self.folder .. folder)) do
+    -- An agent may be removing it meanwhile.
+    for _, child in ipairs(folders.list(self.folder .. folder) or {}) do
       local path = folder .. "/" .. child
       found[path] = (rig.read(self.folder .. path .. "/cpuset.cpus") or ""):match("%S*")
       visit(path)
