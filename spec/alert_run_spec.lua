@@ -107,6 +107,9 @@ describe("a policy with an alert", function()
       seen.posted[index], seen.hooked[index], seen.managed[index] =
         posted.name, hooked.summary, alert.labels.group
     end
+    rig.eventually("each name to be sent", function()
+      return #tcp.texts >= #names
+    end)
     stop(agent)
     for line in io.lines(folder .. "/alerts.jsonl") do
       table.insert(seen.written, json.decode(line).group)
