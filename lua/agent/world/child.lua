@@ -1,15 +1,11 @@
 --- Starts the commands of `agent.spawn`.
+local files = require("agent.world.files")
 local uv = require("luv")
 
 local child = {}
 
 local STDOUT, STDERR = 1, 2
 local FILE_MODE = tonumber("640", 8)
--- Without O_NONBLOCK, opening a named pipe waits until it has a reader.
-local FILE_FLAGS = uv.constants.O_WRONLY
-  + uv.constants.O_APPEND
-  + uv.constants.O_CREAT
-  + (uv.constants.O_NONBLOCK or 0)
 
 ---@class agent.ChildOptions
 ---@field cwd string?
@@ -35,12 +31,6 @@ function child.environment(changes)
   return list
 end
 
----@param message string  libuv's, such as "ENOENT: no such file or directory: /x"
----@return string
-function child.reason(message)
-  return message:match("^%w+: ([^:]*)") or message
-end
-
 --- Each of these starts a command on the descriptors in `stdio`. The caller keeps any job alive.
 ---@alias agent.Launcher fun(argv: string[], options: agent.ChildOptions|agent.ExecOptions, stdio: table, on_exit: fun(status: integer)): integer?, string?, core.Job?
 
@@ -59,7 +49,7 @@ local function launch_detached(argv, options, stdio, on_exit)
     on_exit(signal > 0 and 128 + signal or code)
   end)
   if not handle then
-    return nil, child.reason(result --[[@as string]])
+    return nil, files.reason(result --[[@as string]])
   end
   return result --[[@as integer]]
 end
@@ -98,9 +88,9 @@ function child.start(argv, options, on_exit)
   local stdio, file = { nil, STDOUT, STDERR }, nil
   if options.output then
     local problem
-    file, problem = uv.fs_open(options.output --[[@as string]], FILE_FLAGS, FILE_MODE)
+    file, problem = files.open_to_append(options.output --[[@as string]], FILE_MODE)
     if not file then
-      return nil, ("cannot open %s: %s"):format(options.output, child.reason(problem or ""))
+      return nil, ("cannot open %s: %s"):format(options.output, problem)
     end
   end
   if options.output ~= nil then

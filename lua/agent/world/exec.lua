@@ -1,6 +1,7 @@
 --- Runs the commands of `agent.exec`.
 local buffer = require("string.buffer")
 local child = require("agent.world.child")
+local files = require("agent.world.files")
 local loop = require("agent.world.loop")
 local uv = require("luv")
 
@@ -138,7 +139,7 @@ local function open_pipes(count)
         uv.fs_close(pipe.read)
         uv.fs_close(pipe.write)
       end
-      return nil, child.reason(problem)
+      return nil, files.reason(problem)
     end
   end
   return pipes

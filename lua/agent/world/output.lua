@@ -1,16 +1,11 @@
 --- The real world's stdout and files. Writing never waits.
 local core = require("core.output")
-local uv = require("luv")
+local files = require("agent.world.files")
 
 local output = {}
 
 local STDOUT = 1
 local FILE_MODE = tonumber("644", 8)
--- Without O_NONBLOCK, opening a named pipe waits until it has a reader.
-local FILE_FLAGS = uv.constants.O_WRONLY
-  + uv.constants.O_APPEND
-  + uv.constants.O_CREAT
-  + (uv.constants.O_NONBLOCK or 0)
 
 --- One for all sinks, so that their lines never mix.
 ---@type core.Writer?
@@ -57,9 +52,9 @@ end
 ---@return core.Writer?
 ---@return string? problem
 local function open_file(path)
-  local fd, problem, code = uv.fs_open(path, FILE_FLAGS, FILE_MODE)
+  local fd, problem, code = files.open_to_append(path, FILE_MODE)
   if not fd then
-    return nil, code == "ENXIO" and "nothing is reading from it" or problem:match("^%w+: ([^:]*)")
+    return nil, code == "ENXIO" and "nothing is reading from it" or problem
   end
   return core.writer(fd, path)
 end

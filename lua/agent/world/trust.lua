@@ -1,4 +1,5 @@
 --- As root, code must come from a file that no other user can change or replace.
+local files = require("agent.world.files")
 local uv = require("luv")
 
 local trust = {}
@@ -80,7 +81,7 @@ local function follow(path)
       or reached .. "/" .. name
     local stat, problem = uv.fs_lstat(step == "" and "/" or step)
     if not stat or links > MAX_LINKS then
-      return nil, problem and problem:match("^%w+: ([^:]*)") or "too many symbolic links"
+      return nil, problem and files.reason(problem) or "too many symbolic links"
     end
     objection = objection_to(step, stat)
     if step:find("^/proc/%d+/fd/%d+$") and rest == "" then
