@@ -1,6 +1,7 @@
 --- A script's handlers for one kind of event. Each may wait, and runs once at a time.
 local meter = require("agent.meter")
 local options = require("agent.options")
+local roster = require("agent.roster")
 
 local handlers = {}
 
@@ -33,15 +34,10 @@ Handlers.__index = Handlers
 function Handlers:add(body)
   options.argument("a handler", body, options.callback)
   local handler = { body = body, waiting = {}, first = 1, last = 0 }
-  self.all = { unpack(self.all) }
-  table.insert(self.all, handler)
+  self.all = roster.with(self.all, handler)
   return {
     close = function()
-      local rest = {}
-      for _, other in ipairs(self.all) do
-        rest[#rest + 1] = other ~= handler and other or nil
-      end
-      self.all, handler.body = rest, nil
+      self.all, handler.body = roster.without(self.all, handler), nil
     end,
   }
 end

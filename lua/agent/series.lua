@@ -1,6 +1,7 @@
 --- Series: a script's own figures, in groups, for windows and alerts to work on.
 local clear = require("table.clear")
 local errors = require("agent.errors")
+local roster = require("agent.roster")
 local window = require("agent.window")
 
 local series = {}
@@ -145,11 +146,7 @@ end
 ---@param owner agent.Series
 function All:remove(owner)
   if not owner.is_closed then
-    local rest = {}
-    for _, other in ipairs(self.all) do
-      rest[#rest + 1] = other ~= owner and other or nil
-    end
-    self.all, self.views[owner.name], owner.is_closed = rest, nil, true
+    self.all, self.views[owner.name], owner.is_closed = roster.without(self.all, owner), nil, true
     self.runtime.windows:forget(owner)
   end
 end

@@ -4,6 +4,7 @@ local errors = require("agent.errors")
 local ledgers = require("core.ledger")
 local meter = require("agent.meter")
 local process = require("agent.process")
+local roster = require("agent.roster")
 local succession = require("agent.tree.succession")
 
 local tracker = {}
@@ -61,8 +62,7 @@ end
 
 ---@param tree agent.Tree
 function Tracker:add(tree)
-  self.trees = { unpack(self.trees) }
-  table.insert(self.trees, tree)
+  self.trees = roster.with(self.trees, tree)
   self.views[tree.name] = tree.view
   if self.runtime.sampler:is_running() then
     self:update_soon()
@@ -75,11 +75,7 @@ function Tracker:remove(tree)
   if self.heir then
     return self.heir:remove(tree)
   end
-  local rest = {}
-  for _, other in ipairs(self.trees) do
-    rest[#rest + 1] = other ~= tree and other or nil
-  end
-  self.trees = rest
+  self.trees = roster.without(self.trees, tree)
   table.insert(self.closed_books, tree.books)
 end
 

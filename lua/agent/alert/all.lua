@@ -1,6 +1,7 @@
 --- All the alerts of one runtime.
 local alert = require("agent.alert")
 local errors = require("agent.errors")
+local roster = require("agent.roster")
 
 local all = {}
 
@@ -39,11 +40,7 @@ end
 ---@param closing agent.Alert
 function Alerts:remove(closing)
   if not closing.is_closed then
-    local rest = {}
-    for _, other in ipairs(self.all) do
-      rest[#rest + 1] = other ~= closing and other or nil
-    end
-    self.all, self.by_name[closing.name] = rest, nil
+    self.all, self.by_name[closing.name] = roster.without(self.all, closing), nil
     closing:close()
   end
 end

@@ -1,6 +1,7 @@
 --- A policy's sinks. Each other file in this folder is one kind of sink, loaded on first use.
 local errors = require("agent.errors")
 local options = require("agent.options")
+local roster = require("agent.roster")
 local task = require("agent.task")
 
 local sinks = {}
@@ -64,11 +65,7 @@ end
 ---@private
 ---@param entry agent.DeclaredSink
 function Sinks:remove(entry)
-  local rest = {}
-  for _, other in ipairs(self.declared) do
-    rest[#rest + 1] = other ~= entry and other or nil
-  end
-  self.declared = rest
+  self.declared = roster.without(self.declared, entry)
   if entry.is_open then
     entry.is_open = false
     self.runtime:call(entry.what, entry.sink.close, entry.sink)
@@ -126,8 +123,7 @@ function Sinks:declare(name, given)
       return nil, problem
     end
   end
-  self.declared = { unpack(self.declared) }
-  table.insert(self.declared, entry)
+  self.declared = roster.with(self.declared, entry)
   return {
     close = function()
       self:remove(entry)
