@@ -24,9 +24,10 @@ local function write(path, text)
   return written, problem
 end
 
-local function remove(folder)
+--- Kills what is in a cgroup and those below it, and removes them.
+function cgroup.remove_folder(folder)
   for _, child in ipairs(folders.list(folder) or {}) do
-    remove(folder .. "/" .. child)
+    cgroup.remove_folder(folder .. "/" .. child)
   end
   rig.eventually(folder .. " to empty", function()
     for pid in (rig.read(folder .. "/cgroup.procs") or ""):gmatch("[1-9]%d*") do
@@ -72,7 +73,7 @@ end
 --- Kills what is in it and removes it now. It can then be made again.
 function Cgroup:remove()
   for folder in pairs(self.folders) do
-    remove(folder)
+    cgroup.remove_folder(folder)
   end
 end
 
@@ -83,7 +84,7 @@ local function make_folders(hierarchy, relative)
     local made, problem, code = uv.fs_mkdir(child, tonumber("755", 8))
     if made then
       rig.defer(function()
-        remove(child)
+        cgroup.remove_folder(child)
       end)
     elseif code ~= "EEXIST" then
       return nil, "needs the right to make cgroups: " .. problem

@@ -8,6 +8,7 @@ local hierarchies = require("agent.cgroup.hierarchies")
 local live = require("agent.world.live")
 local logs = require("agent.log")
 local partition = require("agent.partition")
+local real = require("spec.support.cgroup")
 local rig = require("spec.support.rig")
 local runtimes = require("agent.runtime")
 local uv = require("luv")
@@ -55,18 +56,6 @@ function cores.sleeper()
   return rig.start({ "sleep", "600" }).pid
 end
 
-local function remove(folder)
-  for _, child in ipairs(folders.list(folder) or {}) do
-    remove(folder .. "/" .. child)
-  end
-  rig.eventually(folder .. " to empty", function()
-    for pid in (rig.read(folder .. "/cgroup.procs") or ""):gmatch("[1-9]%d*") do
-      uv.kill(tonumber(pid), "sigkill")
-    end
-    return uv.fs_rmdir(folder) or not uv.fs_stat(folder)
-  end)
-end
-
 local function effective_file(folder, what)
   return (cores.version == 1 and "%s/cpuset.effective_%s" or "%s/cpuset.%s.effective"):format(
     folder,
@@ -78,7 +67,7 @@ end
 function cores.make_cgroup(folder)
   assert(uv.fs_mkdir(folder, tonumber("755", 8)))
   rig.defer(function()
-    remove(folder)
+    real.remove_folder(folder)
   end)
   if cores.version == 1 then
     for _, what in ipairs { "cpus", "mems" } do
