@@ -82,6 +82,20 @@ describe("an agent's socket", function()
     assert.is_nil(uv.fs_stat(socket))
   end)
 
+  it("shows no more of a line after Ctrl-C, however late the agent hears of it", function()
+    local socket, agent = start()
+    local prompt = terminal.prompt { "--attach", socket }
+    prompt:type("watch(function() print('again') return 'frame' end, 0.05)\r")
+    prompt:await("\nagain\n")
+    agent:signal("STOP")
+    prompt:press("C-c")
+    prompt:await("interrupted\nattached>$")
+    -- The next frame falls due, and timers run before the socket is read.
+    rig.pause(0.1)
+    agent:signal("CONT")
+    prompt:ask("threshold", "interrupted\nattached> threshold\n80")
+  end)
+
   it("follows a reload, which ends the line that is running", function()
     local policy = rig.policy(POLICY)
     local socket, agent = start { policy = policy }

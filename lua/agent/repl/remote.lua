@@ -20,6 +20,7 @@ local FAILURES = {
 ---@field private screen agent.Screen
 ---@field private id integer  of the last question
 ---@field private done function?  takes its answer
+---@field private abandoned_id integer?  of a question given up on, until the agent has too
 local Remote = {}
 Remote.__index = Remote
 
@@ -51,6 +52,7 @@ end
 
 --- Does not wait for the agent, which may be stuck.
 function Remote:interrupt()
+  self.abandoned_id = self.done and self.id or self.abandoned_id
   self.channel:send { interrupt = true }
   self:answer(sessions.INTERRUPTED)
 end
@@ -70,7 +72,10 @@ end
 function Remote:begin(pipe, greeted)
   self.channel = channel.new(pipe, { incoming = math.huge, outgoing = math.huge })
   function self.channel.on_message(message)
-    if message.write then
+    if self.abandoned_id then
+      -- Output that was under way at Ctrl-C would land below the new prompt.
+      self.abandoned_id = message.id ~= self.abandoned_id and self.abandoned_id or nil
+    elseif message.write then
       self.screen:write(message.write)
     elseif message.draw then
       self.screen:draw(message.draw)
