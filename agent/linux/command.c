@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,37 +29,43 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
     errno = saved;
 }
 
-static void run_in_child(char *const argv[], const sigset_t *mask, int report) {
+/* It waits for the agent's word: until then a signal ends the agent, and would leave it running. */
+static void run_in_child(char *const argv[], int agent) {
+    char word;
+    if (read(agent, &word, 1) != 1)
+        _exit(126);
     (void)signal(SIGPIPE, SIG_DFL);
-    sigprocmask(SIG_SETMASK, mask, NULL);
     execvp(argv[0], argv);
     int error = -errno;
-    _exit(write(report, &error, sizeof error) > 0 ? 127 : 126);
+    _exit(write(agent, &error, sizeof error) > 0 ? 127 : 126);
 }
 
-int command_start(char *const argv[]) {
-    int report[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || pipe2(report, O_CLOEXEC) != 0)
-        return -errno;
-    sigset_t all, mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask);
-    pid_t pid = fork();
-    if (pid == 0)
-        run_in_child(argv, &mask, report[1]);
-    int error = pid < 0 ? -errno : 0;
-
+/* Gives the error of the child's exec. */
+static int release_child(pid_t pid, int child) {
     /* After the fork, so that the command inherits what nohup ignores. */
-    command_pid = pid < 0 ? 0 : pid;
+    command_pid = pid;
     struct sigaction action = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (size_t i = 0; i < sizeof PASSED_ON / sizeof *PASSED_ON; i++)
         sigaction(PASSED_ON[i], &action, NULL);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    int error;
+    return write(child, "", 1) == 1 && read(child, &error, sizeof error) > 0 ? error : 0;
+}
 
-    close(report[1]);
-    if (!error && read(report[0], &error, sizeof error) < 0)
-        error = 0;
-    close(report[0]);
+int command_start(char *const argv[]) {
+    int ends[2];
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -errno;
+    pid_t pid = fork();
+    int error = pid < 0 ? -errno : 0;
+    if (pid == 0) {
+        close(ends[0]);
+        run_in_child(argv, ends[1]);
+    }
+    close(ends[1]);
+    if (!error)
+        error = release_child(pid, ends[0]);
+    close(ends[0]);
     return error ? error : pid;
 }
 
