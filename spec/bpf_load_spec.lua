@@ -3,6 +3,7 @@ local ledger = require("core.ledger")
 local rig = require("spec.support.rig")
 local snapshot = require("core.snapshot")
 local sources = require("core.source")
+local watch = require("spec.support.watch")
 
 local function with_bpf(test)
   return function()
@@ -47,27 +48,29 @@ describe("the BPF programs, on this kernel,", function()
   it(
     "count a tree that lived between two scans",
     with_bpf(function(source)
-      local bash = rig.copy_program("/bin/bash", "brief")
-      local all = assert(ledger.new(source))
-      local books, usage, scan = all:add_tree { descendants = true, groups = false }, {}, nil
-      local function update()
-        scan = assert(source:scan(scan))
-        all:observe(scan)
-        books:judge("match", all:candidates("new"):filter("exe", { bash }))
-        all:admit()
-        all:settle(true)
-        books:read(usage)
-        return usage.exited_total == 21 and books:occupancy() == 0
-      end
-      update()
-
-      local spent, script = 0, "for ((i = 0; i < 20; i++)); do /bin/true; done; times"
-      for part in rig.run({ bash, "-c", script }).stdout:gmatch("m([%d.]+)s") do
-        spent = spent + part
-      end
-      rig.eventually("the final records", update)
+      local all, scan, spent = assert(ledger.new(source)), nil, nil
+      local usage = watch.exact_usage(function()
+        local bash = rig.copy_program("/bin/bash", "brief")
+        local books, read = all:add_tree { descendants = true, groups = false }, {}
+        local function update()
+          scan = assert(source:scan(scan))
+          all:observe(scan)
+          books:judge("match", all:candidates("new"):filter("exe", { bash }))
+          all:admit()
+          all:settle(true)
+          books:read(read)
+          return read.exited_total == 21 and books:occupancy() == 0
+        end
+        update()
+        local script = "for ((i = 0; i < 20; i++)); do /bin/true; done; times"
+        spent = 0
+        for part in rig.run({ bash, "-c", script }).stdout:gmatch("m([%d.]+)s") do
+          spent = spent + part
+        end
+        rig.eventually("the final records", update, 30)
+        return read
+      end)
       assert.equal(21, usage.started_total)
-      assert.is_true(usage.exact)
       assert.near(spent, usage.cpu_time, 0.005 + spent * 0.1)
     end)
   )

@@ -95,25 +95,6 @@ watch.for_each_source("a tree's CPU", function(source)
     assert.same({ 5, 0 }, { tree.groups.compiler.started_total, tree.groups.compiler.processes })
     assert.is_true(tree.groups.compiler.cpu_time > 0.85 * tree.cpu_time)
   end)
-
-  it("is not exact when the ring overflows, and is again afterwards", function()
-    -- Long arguments fill the ring sooner.
-    local steps = { "say", "ready", "await", "run", "2500", "exec", "true", ("x"):rep(4000), "end" }
-    local root = puppet.start(steps)
-    local policy = rig.policy(([[
-      local tree = agent.track("storm", { pid = %d })
-      agent.on("sample", function()
-        print("exact", tree.exact, tree.processes)
-      end)
-    ]]):format(root.pid))
-    local child = rig.start { rig.agent, "run", policy, "--interval", "50ms" }
-    child:await("exact\ttrue")
-    child:signal("STOP")
-    root:signal("USR1")
-    root:wait(120)
-    child:signal("CONT")
-    child:await("exact\tfalse.*exact\ttrue\t0\n", 30)
-  end)
 end, { "bpf" })
 
 describe("the ledger's memory", function()

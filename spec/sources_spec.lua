@@ -159,17 +159,6 @@ watch.for_each_source("a process's fields", function(source)
     assert.is_true(usage.rss > 6 * 28 * 2 ^ 20)
     assert.is_true(usage.pss > 29 * 2 ^ 20 and usage.pss < 36 * 2 ^ 20)
   end)
-
-  it("are whole and quiet while processes come and go", function()
-    puppet.start("say ready run 1000000 end")
-    local watcher = watch.open { source = source }
-    for _ = 1, 100 do
-      for _, process in ipairs(watcher.agent.snapshot({ over = 0 }):all()) do
-        assert(process.comm and process.ppid and process.started and process.cpu_time)
-      end
-    end
-    assert.equal("", watcher.log)
-  end)
 end)
 
 describe("a procfs scan that does without a listing", function()

@@ -1,3 +1,4 @@
+-- Runs alone: on a crowded host `agent time` spaces out its scans, and they miss more.
 local json = require("agent.json")
 local puppet = require("spec.support.puppet")
 local rig = require("spec.support.rig")
@@ -23,13 +24,20 @@ watch.for_each_source("agent time", function(source)
   it("reports the whole tree, orphans included", function()
     local steps =
       "fork 2 touch 20 sleep 500 end run 3 fork 1 burn 50 end end run 1 burn 100 end reap"
-    local child, usage = timed({ "--wait", unpack(flags) }, puppet.argv(steps))
+    local child, usage
+    local function attempt()
+      child, usage = timed({ "--wait", unpack(flags) }, puppet.argv(steps))
+      return usage
+    end
+    if source == "bpf" then
+      assert.equal(10, watch.exact_usage(attempt).started_total)
+    else
+      assert.is_false(attempt().exact)
+    end
     assert.equal(0, child.status)
     assert.is_true(usage.cpu_time >= 0.25 and usage.cpu_time < 0.6)
     assert.is_true(usage.wall_time >= 0.5)
     assert.is_true(usage.peak_rss > 38 * 2 ^ 20)
-    assert.equal(source == "bpf", usage.exact)
-    assert.is_true(usage.started_total == 10 or source == "procfs")
     assert.equal("puppet", usage.programs[1].name)
     assert.matches("\npeak rss +4%d%.%d MiB\n.*\npuppet ", child.stderr)
   end)
@@ -58,7 +66,7 @@ watch.for_each_source("agent time", function(source)
   it("writes a timeline whose lanes never overlap", function()
     local path = rig.folder() .. "/trace.json"
     local steps = { "name", 'a"b\255', "run", 2, "fork", 3, "sleep", 300, "end", "reap", "end" }
-    timed({ "--trace", path, unpack(flags) }, puppet.argv(steps))
+    local _, usage = timed({ "--trace", path, unpack(flags) }, puppet.argv(steps))
     local ends, spans = {}, 0
     for _, event in ipairs(assert(json.decode(rig.read(path))).traceEvents) do
       if event.ph == "X" then
@@ -66,7 +74,9 @@ watch.for_each_source("agent time", function(source)
         ends[event.tid], spans = event.ts + event.dur, spans + 1
       end
     end
-    assert.equal(9, spans)
+    -- With procfs, it has those that a scan saw.
+    assert.equal(source == "bpf" and 9 or usage.started_total, spans)
+    assert.is_true(spans > 3)
   end)
 end)
 

@@ -1,6 +1,8 @@
 --- Runs spec files several at a time, each in an agent of its own, and adds up their results.
 ---
 ---   run_specs.lua AGENT JOBS FILE...
+---
+--- A file that begins "-- Runs alone" gets the host to itself, after the others.
 local uv = require("luv")
 
 local FILE_SECONDS = 300
@@ -19,10 +21,17 @@ local agent, jobs, files = arg[1], tonumber(arg[2]), { unpack(arg, 3) }
 
 ---@param path string
 ---@return string content
-local function read_and_remove(path)
+local function read(path)
   local file = assert(io.open(path, "rb"))
   local content = file:read("*a")
   file:close()
+  return content
+end
+
+---@param path string
+---@return string content
+local function read_and_remove(path)
+  local content = read(path)
   os.remove(path)
   return content
 end
@@ -140,19 +149,29 @@ end
 
 local runs = {}
 
-local function start_next()
-  local file = table.remove(files, 1)
-  if file then
-    start(file, function(run)
-      table.insert(runs, run)
-      show(run)
-      start_next()
-    end)
+---@param queue string[]
+---@param at_once integer
+local function run_all(queue, at_once)
+  local function start_next()
+    local file = table.remove(queue, 1)
+    if file then
+      start(file, function(run)
+        table.insert(runs, run)
+        show(run)
+        start_next()
+      end)
+    end
   end
+  for _ = 1, at_once do
+    start_next()
+  end
+  uv.run()
 end
 
-for _ = 1, jobs do
-  start_next()
+local together, alone = {}, {}
+for _, file in ipairs(files) do
+  table.insert(read(file):find("^%-%- Runs alone") and alone or together, file)
 end
-uv.run()
+run_all(together, jobs)
+run_all(alone, 1)
 os.exit(summarize(runs) and 0 or 1)

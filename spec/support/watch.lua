@@ -97,6 +97,18 @@ function watch.for_each_source(title, body, kinds)
   end
 end
 
+--- Repeats `attempt` until the usage that it gives is exact, thrice at most. A kernel may withhold
+--- the odd final record, and then the agent is right to say that it is not.
+function watch.exact_usage(attempt)
+  for _ = 1, 3 do
+    local usage = attempt()
+    if usage.exact then
+      return usage
+    end
+  end
+  error("it was not exact in three attempts", 2)
+end
+
 --- The pids of some processes, sorted.
 function watch.pids(processes)
   local pids = {}
