@@ -27,16 +27,24 @@ local function watch(key, ...)
   end
 end
 
---- Runs short-lived children in `group`, and gives the CPU time that their shell was charged.
-local function work(group, children)
-  local script = "for ((i = 0; i < $0; i++)); do /bin/true; done; times"
+local function seconds_in(times)
   local seconds = 0
-  -- Under emulation each child costs twenty times as much.
-  children = os.getenv("AGENT_SPEC_GUEST") and children / 10 or children
-  for part in group:start({ "bash", "-c", script, children }):wait().stdout:gmatch("m([%d.]+)s") do
+  for part in times:gmatch("m([%d.]+)s") do
     seconds = seconds + part
   end
   return seconds
+end
+
+--- Runs short-lived children in `group`. Gives the CPU time that their shell was charged, and how
+--- far off that may be, since part of its start comes before it has entered the cgroup.
+local function work(group, children)
+  local script = "times; echo work; for ((i = 0; i < $0; i++)); do /bin/true; done; times"
+  -- Under emulation each child costs twenty times as much.
+  children = os.getenv("AGENT_SPEC_GUEST") and children / 10 or children
+  local output = group:start({ "bash", "-c", script, children }):wait().stdout
+  local start, whole = output:match("(.*)work(.*)")
+  local doubt = seconds_in(start) / 2
+  return seconds_in(whole) - doubt, doubt
 end
 
 local function with_cgroup(name, test)
@@ -80,9 +88,9 @@ describe("a real cgroup", function()
       work(group, 100)
       local read = watch("cgroup", group.path)
       assert.near(0, read().cpu_time, 0.005)
-      local spent = work(group, 300)
+      local spent, doubt = work(group, 300)
       local reading = read()
-      assert.near(spent, reading.cpu_time, 0.02 + spent * 0.05)
+      assert.near(spent, reading.cpu_time, 0.02 + spent * 0.05 + doubt)
       assert.equal(reading.cpu_time, reading.user_time + reading.system_time)
     end)
   )
@@ -92,12 +100,12 @@ describe("a real cgroup", function()
     with_cgroup(unit, function(group)
       local read = watch("unit", (unit:gsub("%.service", "")))
       read()
-      local spent = work(group, 100)
+      local before, doubt_before = work(group, 100)
       assert.is_false(read().missed)
       group:remove()
-      spent = spent + work(real.make(unit), 300)
-      local reading = read()
-      assert.near(spent, reading.cpu_time, 0.03 + spent * 0.05)
+      local after, doubt_after = work(real.make(unit), 300)
+      local reading, spent = read(), before + after
+      assert.near(spent, reading.cpu_time, 0.03 + spent * 0.05 + doubt_before + doubt_after)
       assert.is_true(reading.missed)
     end)
   )

@@ -40,7 +40,7 @@ describe("an assigned tree", function()
 
   spec("takes along the children forked since the last scan", ANY, function(site)
     local agent, part = start(site, 3600)
-    local script = "trap 'sleep 600 & echo $!' USR1; echo up; sleep 600 & wait; wait"
+    local script = "trap 'sleep 600 & echo $!' USR1; sleep 600 & echo up; wait; wait"
     local shell = rig.start { "sh", "-c", script }
     shell:await("up\n")
     local tree = agent.track("db", { pid = shell.pid })

@@ -8,7 +8,7 @@ build=$1
 shift
 work=$build/guest
 root=$work/root
-LIMIT_SECONDS=600
+LIMIT_SECONDS=240
 # Busybox supplies the rest.
 PROGRAMS="luajit bash dash sleep true env unshare setpriv taskset"
 
@@ -63,7 +63,8 @@ pack_files "$@"
 QUICK='norandmaps mitigations=off init_on_alloc=0 tsc=reliable cryptomgr.notests'
 
 # Two NUMA nodes of two cores with two threads each. Under emulation only an Intel model has threads.
-timeout --foreground $LIMIT_SECONDS qemu-system-x86_64 -accel tcg -cpu Nehalem -m 1024 \
+# The CPUs take turns on one host thread: with one each, they spin on each other and a boot can hang.
+timeout --foreground $LIMIT_SECONDS qemu-system-x86_64 -accel tcg,thread=single -cpu Nehalem -m 1024 \
     -smp 8,sockets=2,cores=2,threads=2 \
     -object memory-backend-ram,id=low,size=512M -numa node,memdev=low,cpus=0-3 \
     -object memory-backend-ram,id=high,size=512M -numa node,memdev=high,cpus=4-7 \
