@@ -24,4 +24,18 @@ describe("the meter", function()
     assert.equal(0, records[2].value)
     assert.same({ "gauge", 7 }, { records[3].kind, records[3].value })
   end)
+
+  it("keeps a counter's total but not its series past 1,000, also through a reload", function()
+    local old, new = meter.new(), meter.new()
+    for job = 1, 1500 do
+      old:add("spec_errors_total", 1, { tree = "job-" .. job })
+    end
+    new:adopt(old)
+    new:add("spec_errors_total", 1, { tree = "job-1" })
+    new:add("spec_errors_total", 1, { tree = "job-1501" })
+    local records = new:records(0)
+    assert.equal(1001, #records)
+    assert.same({ { tree = "job-1" }, 2 }, { records[1].labels, records[1].value })
+    assert.same({ { tree = "__other__" }, 501 }, { records[1001].labels, records[1001].value })
+  end)
 end)

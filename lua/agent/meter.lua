@@ -1,6 +1,9 @@
 --- The agent's own figures: its cost, errors and drops.
 local meter = {}
 
+--- Labels name trees and queues, and a policy may make new ones for months.
+local MOST_SERIES, OTHER = 1000, "__other__"
+
 ---@type table<string, string>
 local helps = {}
 
@@ -13,6 +16,7 @@ local helps = {}
 ---@class agent.Meter
 ---@field private by_key table<string, agent.Figure>
 ---@field private figures agent.Figure[]  in order of first use
+---@field private series_counts table<string, integer>  by name
 local Meter = {}
 Meter.__index = Meter
 
@@ -23,33 +27,45 @@ function meter.describe(name, help)
   helps[name] = help
 end
 
+---@param name string
+---@param labels table<string, any>?
+---@param in_place string?  of each label's value
+---@return string key
+---@return table<string, string>? labels
+local function identify(name, labels, in_place)
+  if not labels then
+    return name
+  end
+  local parts, copy = {}, {}
+  for label, value in pairs(labels) do
+    copy[label] = in_place or tostring(value)
+    parts[#parts + 1] = ("%s=%q"):format(label, copy[label])
+  end
+  table.sort(parts)
+  return #parts > 0 and name .. " " .. table.concat(parts) or name, copy
+end
+
 --- The figure itself, for an owner that sets its value often.
 ---@param name string
 ---@param kind "gauge"|"counter"
 ---@param labels table<string, string>?
 ---@return agent.Figure
 function Meter:figure(name, kind, labels)
-  local key, copy = name, nil
-  if labels then
-    local parts = {}
-    copy = {}
-    for label, value in pairs(labels) do
-      copy[label] = tostring(value)
-      parts[#parts + 1] = ("%s=%q"):format(label, copy[label])
-    end
-    table.sort(parts)
-    key = #parts > 0 and name .. " " .. table.concat(parts) or name
+  local count, key, copy = self.series_counts[name] or 0, identify(name, labels)
+  if not self.by_key[key] and kind == "counter" and count >= MOST_SERIES then
+    key, copy = identify(name, labels, OTHER)
   end
   local figure = self.by_key[key]
   if not figure then
     figure = { name = name, kind = kind, labels = copy }
     self.by_key[key], self.figures[#self.figures + 1] = figure, figure
+    self.series_counts[name] = count + 1
   end
   return figure
 end
 
 --- Adds to a counter. Adding 0 makes it appear before anything has happened. A series lasts as long
---- as the meter, so labels must come from a small set.
+--- as the meter.
 ---@param name string
 ---@param amount number?  1 by default
 ---@param labels table<string, string>?
@@ -106,7 +122,7 @@ end
 
 ---@return agent.Meter
 function meter.new()
-  return setmetatable({ by_key = {}, figures = {} }, Meter)
+  return setmetatable({ by_key = {}, figures = {}, series_counts = {} }, Meter)
 end
 
 return meter
