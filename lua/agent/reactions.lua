@@ -1,6 +1,7 @@
 --- Handlers for "this has changed". They go through one work queue, so each runs once however many
 --- changes there were, and again with backoff if it throws.
 local options = require("agent.options")
+local roster = require("agent.roster")
 
 local reactions = {}
 
@@ -38,15 +39,10 @@ reactions.QUEUE = {
 function Reactions:add(body)
   local reaction =
     { what = self.what, body = options.argument("a handler", body, options.callback) }
-  table.insert(self.all, reaction)
+  self.all = roster.with(self.all, reaction)
   return {
     close = function()
-      reaction.body = nil
-      for index, other in ipairs(self.all) do
-        if other == reaction then
-          table.remove(self.all, index)
-        end
-      end
+      self.all, reaction.body = roster.without(self.all, reaction), nil
     end,
   }
 end

@@ -6,6 +6,7 @@ local meter = require("agent.meter")
 local process = require("agent.process")
 local queues = require("agent.queue.all")
 local reactions = require("agent.reactions")
+local roster = require("agent.roster")
 local sampler = require("agent.sampler")
 local script = require("agent.script")
 local series = require("agent.series")
@@ -160,15 +161,11 @@ end
 ---@param body function
 ---@return agent.Closable
 function Runtime:when_stopping(stage, what, body)
-  local finishers, finisher = self.finishers[stage], { what = what, body = body }
-  table.insert(finishers, finisher)
+  local finishers, finisher = self.finishers, { what = what, body = body }
+  finishers[stage] = roster.with(finishers[stage], finisher)
   return {
     close = function()
-      for index, other in ipairs(finishers) do
-        if other == finisher then
-          table.remove(finishers, index)
-        end
-      end
+      finishers[stage] = roster.without(finishers[stage], finisher)
     end,
   }
 end
@@ -292,7 +289,7 @@ end
 ---@param stage "handlers"|"cleanup"
 function Runtime:finish(stage)
   local tasks = {}
-  for _, finisher in ipairs { unpack(self.finishers[stage]) } do
+  for _, finisher in ipairs(self.finishers[stage]) do
     tasks[self:spawn(finisher.what, finisher.body)] = true
   end
   self:await(tasks, GRACE[stage])
