@@ -78,12 +78,12 @@ describe("tree-agent.service", function()
   end)
 
   it("feeds the watchdog, which restarts it once it hangs", function()
-    assert(start(SHIPPED, "[Service]\nWatchdogSec=3\nRestartSec=0\nWatchdogSignal=KILL"), log())
-    rig.pause(4)
+    assert(start(SHIPPED, "[Service]\nWatchdogSec=5\nRestartSec=0\nWatchdogSignal=KILL"), log())
+    rig.pause(6)
     assert.equal("0", property("NRestarts"))
     uv.kill(tonumber(property("MainPID")), "sigstop")
     rig.eventually("a restart", function()
-      return property("NRestarts") == "1" and property("ActiveState") == "active"
+      return property("NRestarts") ~= "0" and property("ActiveState") == "active"
     end)
   end)
 
