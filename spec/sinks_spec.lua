@@ -194,16 +194,22 @@ describe("sinks", function()
     end
     support.flush(sinks, 0.05)
     assert.matches("it does not keep up.*gave up on what was left", runtime.logged)
-    local lines = 0
-    reader:read_start(function(_, data)
-      lines = lines + select(2, (data or ""):gsub("}\n", ""))
+    local received = require("string.buffer").new()
+    reader:read_start(function(problem, data)
+      received:put(data or problem or "")
     end)
     support.flush(sinks)
     sinks:write { event("a") }
     sinks:write { event("b") }
-    rig.eventually("the lines that were kept", function()
-      return lines == 10
+    rig.eventually("the last line", function()
+      return received:tostring():sub(-100):find('"b".*\n$')
     end)
+    local sizes = {}
+    for line in received:tostring():gmatch("[^\n]+") do
+      table.insert(sizes, #assert(json.decode(line)).text)
+    end
+    local M = 2 ^ 20
+    assert.same({ M, M, M, M, M, M, M, M, 1, 1 }, sizes)
     assert.equal(4, dropped())
     assert.matches("writing to .* again", runtime.logged)
   end)
