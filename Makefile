@@ -4,7 +4,7 @@ BUILD ?= build
 SYSTEM := linux
 CFLAGS ?= -O2 -g
 BPF_CC ?= clang
-LUAJIT ?= luajit
+LUAJIT ?= luajit -joff
 ARGPARSE ?= /usr/share/lua/5.1/argparse.lua
 
 LIBRARIES := luajit libuv libbpf

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <lauxlib.h>
+#include <luajit.h>
 #include <lualib.h>
 #include <luv/luv.h>
 #include <stdio.h>
@@ -57,6 +58,8 @@ static void preload_modules(lua_State *L) {
 
 void vm_prepare(lua_State *L, uv_loop_t *loop) {
     luaL_openlibs(L);
+    /* In Debian 12's LuaJIT, a compiled loop over a table now and then leaves out its keys. */
+    luaJIT_setmode(L, 0, LUAJIT_MODE_ENGINE | LUAJIT_MODE_OFF);
     lua_pushthread(L);
     lua_setfield(L, LUA_REGISTRYINDEX, MAIN_THREAD);
     luv_set_loop(L, loop);

@@ -22,6 +22,10 @@ describe("the command line", function()
     assert.matches("%-%-dry%-run", help.stdout)
   end)
 
+  it("runs Lua without the compiler, which loses the keys of tables", function()
+    assert.equal("false\n", run("eval", "(jit.status())").stdout)
+  end)
+
   it("exits with 2 for wrong usage", function()
     assert.equal(2, run().status)
     assert_refused(run("rnu"), 2, "unknown command 'rnu'")

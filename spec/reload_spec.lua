@@ -22,8 +22,9 @@ local function start_forker()
   return rig.start { "sh", "-c", "while :; do sleep 0.01; done" }
 end
 
+--- An orphan that has ended is a zombie until init gets round to it.
 local function is_alive(pid)
-  return uv.fs_stat("/proc/" .. pid) ~= nil
+  return (rig.read(("/proc/%d/stat"):format(pid)) or ""):find("%) [^ZX] ") ~= nil
 end
 
 describe("a reload that fails #linux", function()

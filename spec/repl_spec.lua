@@ -1,6 +1,7 @@
 local complete = require("agent.repl.complete")
 local history = require("agent.repl.history")
 local manual = require("agent.manual")
+local puppet = require("spec.support.puppet")
 local rig = require("spec.support.rig")
 local show = require("agent.show")
 local text = require("core.text")
@@ -48,11 +49,11 @@ describe("piped input", function()
 end)
 
 describe("the shorthands", function()
-  local shell
+  local shell, NAME = nil, puppet.unique_name()
 
   setup(function()
     local script = '"$0" -c "sleep 600 & sleep 600 & echo ready; wait" & sleep 600 & wait'
-    local program = rig.copy_program("/bin/sh", "shorthand-sh")
+    local program = rig.copy_program("/bin/sh", NAME)
     shell = rig.start { program, "-c", script, program }
     shell:await("ready")
     rig.eventually("the sleepers", function()
@@ -61,9 +62,9 @@ describe("the shorthands", function()
   end)
 
   it("list processes by name, pid, selector or function", function()
-    local code = [[#ps "shorthand-sh", #ps(%d), #ps { parent = { name = "shorthand-sh" } },
+    local code = [[#ps %q, #ps(%d), #ps { parent = { name = %q } },
       #ps(function(p) return p.ppid == %d end), ps "nothing-has-this-name"]]
-    assert.equal("2\t1\t4\t2\tno processes\n", eval(code:format(shell.pid, shell.pid)))
+    assert.equal("2\t1\t4\t2\tno processes\n", eval(code:format(NAME, shell.pid, NAME, shell.pid)))
   end)
 
   it("rank by a field, and show its column", function()
@@ -78,12 +79,12 @@ describe("the shorthands", function()
 
   it("draw a tree once, with branches and the totals of subtrees", function()
     local drawn = {}
-    for count, name in eval('tree "shorthand-sh"'):gmatch("iB +(%d+) +%S+ +%S+ %SiB  ([^\n]*)") do
+    for count, name in eval(("tree %q"):format(NAME)):gmatch("iB +(%d+) +%S+ +%S+ %SiB  ([^\n]*)") do
       table.insert(drawn, count .. " " .. name)
     end
     assert.same({
-      "5 shorthand-sh",
-      "3 ├ shorthand-sh",
+      "5 " .. NAME,
+      "3 ├ " .. NAME,
       "1 │ ├ sleep",
       "1 │ └ sleep",
       "1 └ sleep",

@@ -74,8 +74,7 @@ watch.for_each_source("agent.spawn", function(source)
 
   it("starts nothing once the agent is stopping", function()
     local own, outcome = watcher.agent, nil
-    local tree = own.spawn("job", puppet.argv("pause"))
-    tree:on("exit", function()
+    own.on("stop", function()
       outcome = { own.spawn("again", { "sleep", "5" }) }
     end)
     watcher.runtime:stop()

@@ -120,8 +120,6 @@ local function held_after(adds)
 end
 
 function measure.queue()
-  -- Compiled code is on the same heap.
-  jit.off()
   held_after(1000)
   held_after(1000)
   return { few = held_after(100), many = held_after(1e6) }

@@ -132,8 +132,6 @@ function Guard:forget_predecessors()
   if self.inherited > 0 then
     self.inherited = 0
     self:enforce()
-    -- Compiled code holds on to the closures that it was made for, and so to their policy.
-    jit.flush()
   end
 end
 

@@ -51,8 +51,12 @@ end
 ---@param labels table<string, string>?
 ---@return agent.Figure
 function Meter:figure(name, kind, labels)
-  local count, key, copy = self.series_counts[name] or 0, identify(name, labels)
-  if not self.by_key[key] and kind == "counter" and count >= MOST_SERIES then
+  local key, copy = identify(name, labels)
+  if self.by_key[key] then
+    return self.by_key[key]
+  end
+  local count = self.series_counts[name] or 0
+  if kind == "counter" and count >= MOST_SERIES then
     key, copy = identify(name, labels, OTHER)
   end
   local figure = self.by_key[key]

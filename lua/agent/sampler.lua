@@ -43,6 +43,7 @@ meter.describe("agent_source_info", "Where processes are read from.")
 ---@field private clock_offset number?  from the monotonic clock to the wall clock
 ---@field private due number  the next sample
 ---@field private cancel_timer fun()?
+---@field private own_cpu table<"user"|"system", agent.Figure>?
 local Sampler = {}
 Sampler.__index = Sampler
 
@@ -81,8 +82,12 @@ function Sampler:measure_own_cost()
   self.runtime.queues:measure()
   own:add("agent_samples_total")
   own:set("agent_resident_bytes", usage.rss)
-  own:reach("agent_cpu_seconds_total", usage.user_time, { mode = "user" })
-  own:reach("agent_cpu_seconds_total", usage.system_time, { mode = "system" })
+  self.own_cpu = self.own_cpu
+    or {
+      user = own:figure("agent_cpu_seconds_total", "counter", { mode = "user" }),
+      system = own:figure("agent_cpu_seconds_total", "counter", { mode = "system" }),
+    }
+  self.own_cpu.user.value, self.own_cpu.system.value = usage.user_time, usage.system_time
 end
 
 --- Rates, holds and windows go by the monotonic clock, so neither of these bends them.

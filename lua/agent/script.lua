@@ -34,8 +34,8 @@ local function find_lookalike(source, path)
   end
 end
 
---- Text only: LuaJIT does not verify bytecode. Never compiled, since compiled code ignores the
---- hook that stops a runaway script.
+--- Text only: LuaJIT does not verify bytecode. Never compiled, even after `jit.on()`, since
+--- compiled code ignores the hook that stops a runaway script.
 ---@param source string|function
 ---@param name string?  as `load` takes it
 ---@param globals table

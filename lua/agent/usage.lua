@@ -31,14 +31,14 @@ local lists = {}
 ---@param figures table
 ---@param core_mhz number?  the speed of one core
 function usage.complete(figures, core_mhz)
-  local percent, key = rawget(figures, "cpu_percent"), 0
+  local percent, key, fields = rawget(figures, "cpu_percent"), 0, usage.FIELDS
   figures.cpu_mhz = percent and core_mhz and percent / 100 * core_mhz
-  for _, field in ipairs(usage.FIELDS) do
-    key = key * 2 + (rawget(figures, field) and 1 or 0)
+  for index = 1, #fields do
+    key = key * 2 + (rawget(figures, fields[index]) and 1 or 0)
   end
   if not lists[key] then
     local measured = {}
-    for _, field in ipairs(usage.FIELDS) do
+    for _, field in ipairs(fields) do
       measured[#measured + 1] = rawget(figures, field) and field
     end
     lists[key] = measured

@@ -93,6 +93,8 @@ function receivers.victoria(options)
     "-storageDataPath=" .. folder,
     "-httpListenAddr=" .. address,
     "-graphiteListenAddr=" .. graphite,
+    -- It may store a request and stop before its reply, and by default would keep the retry too.
+    "-dedup.minScrapeInterval=1ms",
   }
   if options and options.tls then
     local certificate, key = receivers.certificate(options.host_name)

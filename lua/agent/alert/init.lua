@@ -240,8 +240,6 @@ local function test_from(when, round)
     verdicts[index] = not not when(subjects[index])
   end
 end
--- It calls the policy, which is never compiled.
-jit.off(test_from)
 
 ---@private
 ---@param subjects table<any, table>  by key

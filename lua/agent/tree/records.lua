@@ -15,9 +15,9 @@ local function make(tree, time, label, figures)
   local record = new_table(0, SLOTS)
   record.type, record.time, record.name, record.group = "tree", time, tree.name, label
   record.labels = tree.options.labels
-  for name in pairs(tree.figure_names) do
-    local value = rawget(figures, name)
-    if value ~= nil then
+  local is_figure = tree.figure_names
+  for name, value in next, figures do
+    if is_figure[name] then
       record[name] = value
     end
   end
