@@ -150,7 +150,6 @@ function Guard:find(body, first)
   return self.offenders[self.wrappers[body] and first or body]
 end
 
---- Apart, since LuaJIT cannot compile a function that makes closures.
 ---@param message string
 ---@return function
 local function failing(message)
