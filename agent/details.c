@@ -7,18 +7,16 @@
 #include "agent/memo.h"
 #include "agent/memory.h"
 #include "agent/name.h"
+#include "agent/pss.h"
 #include "agent/system.h"
 
 #define FRESH_FOR NS_PER_SECOND
-/* Reading it stalls a large process, so no script may do so often. */
-#define PSS_FRESH_FOR (10 * NS_PER_SECOND)
 
 struct details {
     struct memo memo;
-    uint64_t expired_ns;
+    struct memo late; /* who was, since the last scan; all under FIELD_PID */
+    struct pss pss;
     size_t denied;
-    int32_t *late_pids;
-    size_t late_count, late_capacity;
 };
 
 typedef void field_reader(const struct selection *processes, enum field field,
@@ -26,8 +24,8 @@ typedef void field_reader(const struct selection *processes, enum field field,
 
 static struct value recall(const struct selection *processes, size_t index, enum field field) {
     const struct process *process = processes->rows[index];
-    const struct value *value = memo_find(&processes->source->details->memo, process, field);
-    return value ? *value : value_unknown(-ENODATA);
+    const struct reading *reading = memo_find(&processes->source->details->memo, process, field);
+    return reading ? reading->value : value_unknown(-ENODATA);
 }
 
 static struct value join_arguments(struct value args) {
@@ -68,13 +66,10 @@ static struct value complete_name(const char *comm, struct value exe, struct val
 }
 
 static void note_failure(struct details *details, const struct process *process, int error) {
-    if (error == -EACCES || error == -EPERM) {
+    if (error == -EACCES || error == -EPERM)
         details->denied += !process->kernel;
-    } else if (error == -ETIMEDOUT) {
-        details->late_pids = memory_reserve(details->late_pids, &details->late_capacity,
-                                            details->late_count, sizeof *details->late_pids);
-        details->late_pids[details->late_count++] = process->pid;
-    }
+    else if (error == -ETIMEDOUT)
+        memo_store(&details->late, process, FIELD_PID, (struct reading){0});
 }
 
 /* The field that gives the value for this process: a name that was not cut is free. */
@@ -97,9 +92,7 @@ static void remember(const struct selection *processes, enum field field, field_
     if (missing.count > 0)
         read(&missing, field, answers);
     for (size_t i = 0; i < missing.count; i++) {
-        bool keep = field == FIELD_PSS && answers[i].known;
-        memo_store(&details->memo, missing.rows[i], field, answers[i],
-                   keep ? details->expired_ns + PSS_FRESH_FOR : 0);
+        memo_store(&details->memo, missing.rows[i], field, (struct reading){answers[i]});
         if (!answers[i].known)
             note_failure(details, missing.rows[i], answers[i].error);
     }
@@ -125,18 +118,29 @@ static void derive(const struct selection *processes, enum field field, struct v
     }
 }
 
+static void read_rationed(const struct selection *processes, enum field field,
+                          struct value *answers) {
+    (void)field;
+    pss_read(&processes->source->details->pss, processes, answers);
+}
+
+static field_reader *reader_of(const struct source *source, enum field field) {
+    if (field == FIELD_CMDLINE || field == FIELD_NAME)
+        return derive;
+    return field == FIELD_PSS ? read_rationed : source->methods->read;
+}
+
 static void forget(struct source *source) {
-    source->details->expired_ns = source->methods->now(source);
-    memo_sweep(&source->details->memo, source->details->expired_ns + 1);
+    source->fresh_since_ns = source->methods->now(source);
+    memo_clear(&source->details->memo);
 }
 
 struct value *details_read(const struct selection *processes, enum field field) {
     struct source *source = processes->source;
     if (fields[field].cost != COST_FREE && processes->count > 0) {
-        if (source->methods->now(source) - source->details->expired_ns > FRESH_FOR)
+        if (source->methods->now(source) - source->fresh_since_ns > FRESH_FOR)
             forget(source);
-        bool is_derived = field == FIELD_CMDLINE || field == FIELD_NAME;
-        remember(processes, field, is_derived ? derive : source->methods->read);
+        remember(processes, field, reader_of(source, field));
     }
     struct value *values = memory_resize(NULL, processes->count, sizeof *values);
     for (size_t i = 0; i < processes->count; i++) {
@@ -149,11 +153,7 @@ struct value *details_read(const struct selection *processes, enum field field) 
 }
 
 bool details_were_late(const struct source *source, const struct process *process) {
-    for (size_t i = 0; i < source->details->late_count; i++) {
-        if (source->details->late_pids[i] == process->pid)
-            return true;
-    }
-    return false;
+    return source->details->late.count > 0 && memo_find(&source->details->late, process, FIELD_PID);
 }
 
 size_t details_take_denied(struct source *source) {
@@ -166,14 +166,15 @@ size_t details_take_denied(struct source *source) {
 void details_expire(struct source *source) {
     if (!source->details)
         source->details = memory_new(1, sizeof *source->details);
-    source->details->late_count = 0;
+    memo_clear(&source->details->late);
     forget(source);
 }
 
 void details_free(struct details *details) {
     if (!details)
         return;
-    memo_sweep(&details->memo, UINT64_MAX);
-    free(details->late_pids);
+    memo_clear(&details->memo);
+    memo_clear(&details->late);
+    memo_clear(&details->pss.last);
     free(details);
 }

@@ -3,18 +3,28 @@
 
 #include "agent/field.h"
 
+struct reading {
+    struct value value;
+    uint64_t time_ns;
+};
+
 struct memo {
     struct memo_entry **buckets;
     size_t bucket_count, count;
 };
 
 /* NULL if nothing is remembered. Valid until the next sweep. */
-const struct value *memo_find(const struct memo *memo, const struct process *process,
-                              enum field field);
+const struct reading *memo_find(const struct memo *memo, const struct process *process,
+                                enum field field);
 
-/* Takes over the value's bytes. No sweep before `keep_until_ns` drops it. */
+/* Replaces any earlier reading, and takes over the value's bytes. */
 void memo_store(struct memo *memo, const struct process *process, enum field field,
-                struct value value, uint64_t keep_until_ns);
+                struct reading reading);
 
-/* Drops what may be dropped at `now_ns`; UINT64_MAX drops all and frees the memo's memory. */
-void memo_sweep(struct memo *memo, uint64_t now_ns);
+/* Drops the readings from before `since_ns`. */
+void memo_sweep(struct memo *memo, uint64_t since_ns);
+
+/* Drops them all, and frees the memo's memory. */
+static inline void memo_clear(struct memo *memo) {
+    memo_sweep(memo, UINT64_MAX);
+}

@@ -18,6 +18,7 @@ struct worker {
     uv_cond_t changed;
     const struct reader_batch *batch; /* NULL while idle or left behind */
     size_t position;
+    uint64_t deadline;
     bool calling, dismissed, orphaned, finished;
 
     reader_call *call;
@@ -72,7 +73,7 @@ static void work(void *argument) {
     while (!worker->dismissed) {
         if (!worker->batch) {
             uv_cond_wait(&worker->changed, &worker->lock);
-        } else if (worker->position == worker->batch->count) {
+        } else if (worker->position == worker->batch->count || uv_hrtime() > worker->deadline) {
             worker->batch = NULL;
             uv_cond_signal(&worker->changed);
         } else if (is_unanswered(&worker->batch->answers[worker->position])) {
@@ -114,7 +115,7 @@ static void worker_dismiss(struct worker *worker) {
 }
 
 /* Has the worker go through the batch. Returns false if it got stuck, and was left behind. */
-static bool worker_run(struct worker *worker, const struct reader_batch *batch) {
+static bool worker_run(struct worker *worker, const struct reader_batch *batch, uint64_t deadline) {
     uv_mutex_lock(&worker->lock);
     free(worker->context);
     worker->context = memory_copy(batch->context, strlen(batch->context));
@@ -123,6 +124,7 @@ static bool worker_run(struct worker *worker, const struct reader_batch *batch) 
     worker->call = batch->call;
     worker->batch = batch;
     worker->position = 0;
+    worker->deadline = deadline;
     uv_cond_signal(&worker->changed);
 
     /* Two looks, half the patience apart, so that a pause of the whole agent blames no call. */
@@ -162,6 +164,23 @@ static bool answer_from_stuck(struct worker *stuck, const struct reader_batch *b
     return done;
 }
 
+static void dismiss_stuck(struct reader *reader, size_t index) {
+    worker_dismiss(reader->stuck[index]);
+    reader->stuck[index] = reader->stuck[--reader->stuck_count];
+}
+
+/* Whether another worker may get stuck. An answer that has not been fetched gives way for that. */
+static bool make_room(struct reader *reader) {
+    for (size_t i = 0; reader->stuck_count == READER_MAX_STUCK && i < READER_MAX_STUCK; i++) {
+        uv_mutex_lock(&reader->stuck[i]->lock);
+        bool finished = reader->stuck[i]->finished;
+        uv_mutex_unlock(&reader->stuck[i]->lock);
+        if (finished)
+            dismiss_stuck(reader, i);
+    }
+    return reader->stuck_count < READER_MAX_STUCK;
+}
+
 struct reader *reader_new(void) {
     return memory_new(1, sizeof(struct reader));
 }
@@ -179,16 +198,15 @@ void reader_run(struct reader *reader, const struct reader_batch *batch) {
         batch->answers[i] = value_unknown(-EINPROGRESS);
 
     for (size_t i = reader->stuck_count; i-- > 0;) {
-        if (answer_from_stuck(reader->stuck[i], batch)) {
-            worker_dismiss(reader->stuck[i]);
-            reader->stuck[i] = reader->stuck[--reader->stuck_count];
-        }
+        if (answer_from_stuck(reader->stuck[i], batch))
+            dismiss_stuck(reader, i);
     }
 
-    while (reader->stuck_count < READER_MAX_STUCK) {
+    uint64_t deadline = uv_hrtime() + READER_BATCH_MS * NS_PER_MS;
+    while (make_room(reader)) {
         if (!reader->worker)
             reader->worker = worker_new();
-        if (!reader->worker || worker_run(reader->worker, batch))
+        if (!reader->worker || worker_run(reader->worker, batch, deadline))
             break;
         reader->stuck[reader->stuck_count++] = reader->worker;
         reader->worker = NULL;

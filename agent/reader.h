@@ -10,6 +10,7 @@
 
 enum {
     READER_PATIENCE_MS = 250,
+    READER_BATCH_MS = 2000, /* after this, the rest of a batch is late without being tried */
     READER_MAX_STUCK = 64, /* with this many calls out, every answer is late */
 };
 

@@ -61,6 +61,7 @@ struct source {
     int32_t own_pid; /* the agent's, as this source numbers it; 0 if it is not there */
     double boot_time;
     struct details *details; /* see details.h */
+    uint64_t fresh_since_ns; /* a read may reuse what was learnt after this */
 };
 
 struct source_options {

@@ -127,4 +127,5 @@ void ports_forget(struct ports *ports) {
     for (size_t i = 0; i < ports->count; i++)
         free(ports->networks[i].listeners);
     free(ports->networks);
+    *ports = (struct ports){0};
 }

@@ -1,6 +1,7 @@
 /* What both Linux sources share: a /proc folder, for the fields that a scan leaves out. */
 #pragma once
 
+#include "agent/linux/ports.h"
 #include "agent/linux/stat.h"
 #include "agent/source.h"
 
@@ -10,6 +11,8 @@ struct proc {
     bool is_own; /* it is the kernel's, and shows the agent's own pid namespace */
     struct reader *reader;
     struct users *users;
+    struct ports ports;
+    uint64_t ports_since_ns;
 };
 
 /* Returns 0, or a negative errno if `root` is not a folder. Call proc_destroy either way. */

@@ -54,10 +54,11 @@ static void read_batch(struct proc *proc, const struct request *requests, size_t
                                                         sizeof *requests, count, answers});
         return;
     }
-    struct ports ports = {0};
+    if (proc->ports_since_ns != proc->source.fresh_since_ns)
+        ports_forget(&proc->ports);
+    proc->ports_since_ns = proc->source.fresh_since_ns;
     for (size_t i = 0; i < count; i++)
-        answers[i] = read_live(proc->root, &requests[i], &ports);
-    ports_forget(&ports);
+        answers[i] = read_live(proc->root, &requests[i], &proc->ports);
 }
 
 void proc_read(const struct selection *processes, enum field field, struct value *answers) {
