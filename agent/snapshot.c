@@ -62,11 +62,14 @@ static double blend(double recent, double earlier, double recent_share) {
     return recent_share > 0 ? recent * recent_share + earlier * (1 - recent_share) : earlier;
 }
 
-void snapshot_extend_rates(struct snapshot *snapshot, const struct snapshot *previous) {
-    if (previous->span_ns == 0)
+void snapshot_extend_rates(struct snapshot *snapshot, const struct snapshot *previous,
+                           uint64_t least_ns) {
+    if (previous->span_ns == 0 || snapshot->span_ns >= least_ns)
         return;
-    double share = (double)snapshot->span_ns / (double)(snapshot->span_ns + previous->span_ns);
-    snapshot->span_ns += previous->span_ns;
+    uint64_t both_ns = snapshot->span_ns + previous->span_ns;
+    uint64_t span_ns = both_ns < least_ns ? both_ns : least_ns;
+    double share = (double)snapshot->span_ns / (double)span_ns;
+    snapshot->span_ns = span_ns;
     row_t cursor = 0;
     for (size_t i = 0; i < snapshot->count; i++) {
         struct process *row = &snapshot->rows[i];

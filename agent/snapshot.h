@@ -36,8 +36,9 @@ void snapshot_sort(struct snapshot *snapshot);
 /* Computes each row's rates since `previous`, or leaves them unknown if that is NULL. */
 void snapshot_compute_rates(struct snapshot *snapshot, const struct snapshot *previous);
 
-/* Stretches the rates back over the span of `previous` too, for when the two are too close. */
-void snapshot_extend_rates(struct snapshot *snapshot, const struct snapshot *previous);
+/* Where the rates cover less than `least_ns`, makes up the rest from those of `previous`. */
+void snapshot_extend_rates(struct snapshot *snapshot, const struct snapshot *previous,
+                           uint64_t least_ns);
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot);
 

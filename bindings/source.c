@@ -63,11 +63,12 @@ static int wall_clock_text(lua_State *L) {
 static int scan(lua_State *L) {
     struct source *source = source_check(L, 1);
     struct snapshot *previous = lua_isnoneornil(L, 2) ? NULL : snapshot_check(L, 2), *snapshot;
+    uint64_t least_span_ns = (uint64_t)(luaL_optnumber(L, 3, 0) * 1e9);
     int error = source_scan(source, previous, &snapshot);
     if (error)
         return vm_fail(L, error);
-    if (previous && (double)snapshot->span_ns < luaL_optnumber(L, 3, 0) * 1e9)
-        snapshot_extend_rates(snapshot, previous);
+    if (previous)
+        snapshot_extend_rates(snapshot, previous, least_span_ns);
     snapshot_push(L, 1, snapshot);
     return 1;
 }

@@ -1,5 +1,6 @@
 local puppet = require("spec.support.puppet")
 local rig = require("spec.support.rig")
+local simulated = require("spec.support.simulated")
 local uv = require("luv")
 local watch = require("spec.support.watch")
 
@@ -172,6 +173,20 @@ describe("a snapshot", function()
       assert.matches("^policy.lua:1: ", message)
       assert.matches(expected, message, 1, true)
     end
+  end)
+end)
+
+describe("a process's rate at a short interval", function()
+  it("follows what it does now, however long it was idle", function()
+    local sim = simulated.policy([[
+      agent.configure { interval = "200ms" }
+      agent.track("job", { name = "job" })
+    ]])
+    sim:process { pid = 10, name = "job", cpu_percent = 0 }
+    sim:advance(60)
+    sim:process { pid = 10, cpu_percent = 100 }
+    sim:advance(1)
+    assert.near(100, sim.agent.trees.job:members()[1].cpu_percent, 1)
   end)
 end)
 

@@ -25,7 +25,7 @@ function source.of(object) end
 function source.wall_clock_text() end
 
 ---@param previous agent.Snapshot?  gives it rates
----@param least_span number?  rates over less than this also cover the span of `previous`
+---@param least_span number?  rates over less than this are made up from those of `previous`
 ---@return agent.Snapshot?
 ---@return string? problem
 function Source:scan(previous, least_span) end
