@@ -93,6 +93,15 @@ static void set_launch(struct life *life, const struct launch *launch) {
     life->row.launch = launch ? memory_copy(launch, launch_size(launch)) : NULL;
 }
 
+/* A daemon drops its privilege with no exec. */
+static void take_uid(struct life *life, const struct launch *told) {
+    struct launch *own = (struct launch *)life->row.launch;
+    if (own && told && own->uid != told->uid) {
+        own->uid = told->uid;
+        life->unjudged = true;
+    }
+}
+
 static void end(struct census *census, struct life *life, uint64_t time_ns) {
     if (life->row.end_ns)
         return;
@@ -138,6 +147,7 @@ static void take_fork(struct census *census, struct life *life, const struct rec
         set_launch(life, life->origin->row.launch);
     if (!life->row.launch)
         set_launch(life, record->process.launch);
+    take_uid(life, record->process.launch);
 }
 
 static struct life *take_exec(struct census *census, struct life *life,
@@ -164,6 +174,7 @@ static void take_exit(struct census *census, struct life *life, const struct rec
     life->row.has_status = told->has_status;
     life->unjudged |= strcmp(life->row.comm, told->comm) != 0;
     memcpy(life->row.comm, told->comm, sizeof told->comm);
+    take_uid(life, told->launch);
 }
 
 static void take_record(void *context, const struct record *record) {
@@ -211,8 +222,8 @@ static bool shows_exec(const struct census *census, const struct life *life,
                        const struct process *row) {
     if (census->has_records)
         return is_later_image(row->image, life->row.image);
-    /* A process that is exiting has already given up the addresses that tell its image. */
-    return row->image != life->row.image && row->vsize != 0;
+    /* A main thread that is exiting has already given up the addresses that tell its image. */
+    return row->image != life->row.image && row->vsize != 0 && row->state != STATE_ZOMBIE;
 }
 
 static void refresh(struct census *census, struct life *life, const struct process *row) {

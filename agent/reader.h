@@ -11,7 +11,7 @@
 enum {
     READER_PATIENCE_MS = 250,
     READER_BATCH_MS = 2000, /* after this, the rest of a batch is late without being tried */
-    READER_MAX_STUCK = 64, /* with this many calls out, every answer is late */
+    READER_MAX_STUCK = 64,  /* with this many calls out, every answer is late */
 };
 
 /* Runs on another thread. The answer's bytes come from malloc. */

@@ -84,6 +84,19 @@ watch.for_each_source("a tree's CPU", function(source)
     end
   end)
 
+  it("goes to the user that a brief process had become", function()
+    if not rig.is_root then
+      return pending("needs root, to become another user")
+    end
+    local name = puppet.unique_name()
+    local as_root = watcher:track { name = name, user = "root" }
+    local as_nobody = watcher:track { name = name, user = rig.NOBODY }
+    local steps = "run 1 become %d end become %d run 3 burn 1 end"
+    puppet.start(steps:format(rig.NOBODY, rig.NOBODY), { as = name }):wait()
+    await_exits(watcher, as_nobody, 5)
+    assert.same({ 5, 0 }, { as_nobody.started_total, as_root.started_total })
+  end)
+
   it("goes to the program that used it", function()
     local compiler = rig.copy_program(rig.workload("puppet"), "compiler")
     local root =

@@ -120,6 +120,19 @@ watch.for_each_source("a process's fields", function(source)
     assert.equal(0, snap:get(zombie).rss)
   end)
 
+  it("see the memory and files of a process whose main thread has exited", function()
+    local child = puppet.start("touch 30 open 5 threads 1 say ready await end-main-thread")
+    local watcher = watch.open { source = source }
+    local tree = watcher:track { pid = child.pid }
+    child:signal("USR1")
+    puppet.await_state(child.pid, "Z")
+    watcher:sample()
+    local process = tree:members()[1]
+    assert.same({ 1, 0, 0 }, { tree.processes, tree.started_total, tree.exited_total })
+    assert.is_true(tree.rss > 30 * 2 ^ 20 and process.pss > 29 * 2 ^ 20 and process.fds >= 5)
+    assert.matches("puppet touch 30", process.cmdline)
+  end)
+
   it("keep awkward names as they are", function()
     local names, children = { "a) R 1 (b\nc", "(sd-pam)", "", "job-\230\173" }, {}
     for index, name in ipairs(names) do

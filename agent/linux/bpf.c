@@ -12,6 +12,7 @@
 #include "agent/linux/bpf_record.h"
 #include "agent/linux/bpf_scan.h"
 #include "agent/linux/file.h"
+#include "agent/linux/leaderless.h"
 #include "agent/linux/proc.h"
 #include "agent/linux/wire.bpf.h"
 #include "agent/memory.h"
@@ -40,6 +41,7 @@ static int bpf_scan(struct source *source, struct snapshot *previous, struct sna
     proc_make_room(snapshot);
     int error = bpf_scan_read(iterator, snapshot);
     close(iterator);
+    leaderless_mend((struct proc *)source, snapshot);
     return error;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent/linux/proc.h"
+#include "agent/linux/leaderless.h"
 #include "agent/linux/proc_fields.h"
 #include "agent/linux/users.h"
 #include "agent/memory.h"
@@ -18,7 +18,7 @@ static struct value read_live(const char *root, const struct request *request,
                               struct ports *ports) {
     struct stat_line stat;
     int folder =
-        request->pid ? proc_open_process(root, request->pid, request->start_ns, &stat) : -ESRCH;
+        request->pid ? leaderless_open(root, request->pid, request->start_ns, &stat) : -ESRCH;
     if (folder < 0)
         return value_unknown(folder);
     struct value value = proc_field(folder, &stat, ports, request->field);

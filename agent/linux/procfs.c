@@ -11,6 +11,7 @@
 
 #include "agent/linux/births.h"
 #include "agent/linux/file.h"
+#include "agent/linux/leaderless.h"
 #include "agent/linux/proc.h"
 #include "agent/linux/recheck.h"
 #include "agent/memory.h"
@@ -173,6 +174,7 @@ static int procfs_scan(struct source *source, struct snapshot *previous,
     read_all(&scan, listing);
     recheck_exits(snapshot, previous, read_row, &scan);
     closedir(listing);
+    leaderless_mend(&procfs->proc, snapshot);
     /* The kernel's table is never empty, so something has been mounted over it. */
     return !scan.error && snapshot->count == 0 && procfs->proc.is_own ? -ENODATA : scan.error;
 }

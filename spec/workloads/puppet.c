@@ -4,6 +4,7 @@
  *   say TEXT    prints "TEXT PID"            await    waits for SIGUSR1
  *   charged     prints its CPU seconds, with those of the children that it waited for
  *   fork N ... end   N children do the steps between      run N ... end   likewise, one at a time
+ *   become UID     end-main-thread
  *   reap   ignore-children   ignore-term   pause   exec PROGRAM ARGUMENT... */
 #include <err.h>
 #include <fcntl.h>
@@ -68,6 +69,15 @@ static void exit_with(long status) {
     _exit((int)status);
 }
 
+static void become(long uid) {
+    if (setuid((uid_t)uid) != 0)
+        err(1, "become");
+}
+
+static void end_main_thread(void) {
+    pthread_exit(NULL);
+}
+
 static sigset_t cue;
 
 static void await_cue(void) {
@@ -112,6 +122,8 @@ static const struct {
     {"listen", .with_number = listen_on},
     {"open", .with_number = open_files},
     {"exit", .with_number = exit_with},
+    {"become", .with_number = become},
+    {"end-main-thread", end_main_thread},
     {"await", await_cue},
     {"charged", print_charged},
     {"reap", reap},
