@@ -16,5 +16,5 @@ struct command_state {
     uint64_t largest_rss; /* of any one of those, or 0 if it was no larger than the agent */
 };
 
-/* Reaps whatever has exited. Never waits. */
+/* Reaps whatever has exited. Never waits. Before a start, it tells what the agent inherited. */
 struct command_state command_poll(void);

@@ -55,6 +55,23 @@ watch.for_each_source("agent time", function(source)
     assert.matches("\nwall ", child.stderr)
   end)
 
+  it("leaves out the children of a shell that execs it, past and present", function()
+    local path = rig.folder() .. "/usage.json"
+    local argv = command_line(
+      rig.agent,
+      { "--wait", "--json", path, unpack(flags) },
+      { "sh", "-c", "exit $#", "sh", "", "a b" }
+    )
+    local before = puppet.argv("run 1 touch 80 burn 300 end fork 1 pause end exec")
+    local child = rig.start(table.move(argv, 1, #argv, #before + 1, before))
+    rig.eventually("it to end", function()
+      return child.status
+    end)
+    local usage = json.decode(rig.read(path))
+    assert.same({ 2, 1, 0 }, { child.status, usage.started_total, usage.processes })
+    assert.is_true(usage.cpu_time < 0.2 and (usage.peak_rss or 0) < 80 * 2 ^ 20)
+  end)
+
   it("says what is still running", function()
     local command = { "sh", "-c", "sleep 3 >/dev/null 2>&1 & echo $!" }
     local child, usage = timed(flags, command)

@@ -25,6 +25,8 @@ int command_start(char *const argv[]) {
 }
 
 struct command_state command_poll(void) {
+    if (!job.pid)
+        return (struct command_state){0};
     uint32_t status = 0;
     bool has_exited = job_has_exited(&job, &status);
     /* Nothing is reaped here. The job's CPU reaches the command's tree; see job_of_command. */

@@ -1,4 +1,5 @@
 --- `agent time`: runs a command, and reports on its whole tree.
+local afresh = require("agent.stopwatch.afresh")
 local json = require("agent.json")
 local live = require("agent.world.live")
 local runtimes = require("agent.runtime")
@@ -54,6 +55,9 @@ local function save(file, path, content)
 end
 
 local function run(given, settings)
+  if afresh.is_needed() then
+    return afresh.run()
+  end
   local world, problem = live.open(settings)
   if not world then
     return nil, problem
