@@ -1,7 +1,7 @@
 local cgroup = require("agent.cgroup")
 local files = require("core.files")
+local folders = require("core.folders")
 local hierarchies = require("agent.cgroup.hierarchies")
-local list = require("core.folders").list
 local rig = require("spec.support.rig")
 
 local ID = ("ab"):rep(32)
@@ -35,8 +35,9 @@ local function fake(mounts, contents)
     end,
     list = function(folder)
       host.listings = host.listings + 1
-      return not host.failure and list(folder) or nil
+      return not host.failure and folders.list(folder) or nil
     end,
+    inode = folders.inode,
   }
   function host.watch(key, ...)
     local watcher = assert(host.cgroups:watch(key, { ... }))
@@ -195,6 +196,18 @@ describe("a cgroup watcher", function()
     check(12, {}, true)
     host.write(v2_cgroup("/a.service", "7\n", 16))
     check(28, { 7 }, false)
+  end)
+
+  it("does not charge its past again to a cgroup that leaves one hierarchy first", function()
+    local host = fake(V1, {
+      ["systemd/job/cgroup.procs"] = "",
+      ["cpu/job/cgroup.procs"] = "",
+      ["cpu/job/cpuacct.usage"] = "9000000000\n",
+    })
+    local read = host.watch("cgroup", "/job")
+    assert.equal(0, read().cpu_time)
+    rig.remove(host.root .. "/systemd/job")
+    assert.equal(0, read().cpu_time)
   end)
 
   it("shares one walk with the others, and needs none for a container that it has found", function()

@@ -78,7 +78,8 @@ end
 
 ---@class agent.CgroupState: agent.CgroupCharges
 ---@field members string  pids, one to a line
----@field inode number?
+---@field folder string  where its CPU is counted, or else where it was found
+---@field inode number?  of that folder
 
 --- Gives nothing for a cgroup that is absent.
 ---@param path string
@@ -100,7 +101,8 @@ function Cgroups:inspect(path)
     return nil
   end
   local state = accounting.read(self.controllers, self.options.read, path) --[[@as agent.CgroupState]]
-  state.members, state.inode = members, self.options.inode and self.options.inode(home)
+  state.folder = state.cpu_source and self.controllers[state.cpu_source]:folder(path) or home
+  state.members, state.inode = members, self.options.inode and self.options.inode(state.folder)
   return state
 end
 

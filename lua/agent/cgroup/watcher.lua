@@ -42,11 +42,13 @@ end
 ---@param now agent.CgroupState
 ---@return boolean
 local function was_remade(before, now)
-  if before.inode and now.inode and before.inode ~= now.inode then
+  -- A cgroup leaves its hierarchies one by one, and their figures are not alike.
+  if before.folder ~= now.folder then
+    return false
+  elseif before.inode and now.inode and before.inode ~= now.inode then
     return true
   end
-  local comparable = now.cpu_source ~= nil and now.cpu_source == before.cpu_source
-  return comparable and now.cpu_time < before.cpu_time
+  return (before.cpu_time and now.cpu_time and now.cpu_time < before.cpu_time) == true
 end
 
 --- The kernel measures the total, but only samples the modes, so they serve only to divide it.
