@@ -28,7 +28,7 @@ enum field_cost {
     X(THREADS,        "threads",        NUMBER,   FREE,  "",        "How many threads it has") \
     X(STARTED,        "started",        NUMBER,   FREE,  "time",    "When it started, in seconds since 1970") \
     X(AGE,            "age",            NUMBER,   FREE,  "seconds", "How long it had lived when it was read, or when it exited") \
-    X(CPU_TIME,       "cpu_time",       NUMBER,   FREE,  "seconds", "CPU used by all its threads, past and present") \
+    X(CPU_TIME,       "cpu_time",       NUMBER,   FREE,  "seconds", "the CPU used by all its threads, past and present") \
     X(USER_TIME,      "user_time",      NUMBER,   FREE,  "seconds", "The part of cpu_time in its own code") \
     X(SYSTEM_TIME,    "system_time",    NUMBER,   FREE,  "seconds", "The part of cpu_time in the kernel") \
     X(CPU_PERCENT,    "cpu_percent",    NUMBER,   FREE,  "percent", "Recent use of CPU; 100 is one core") \

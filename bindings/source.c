@@ -6,21 +6,6 @@
 #include "agent/system.h"
 #include "bindings/objects.h"
 
-void objects_share_environment(lua_State *L, int owner) {
-    lua_getfenv(L, owner);
-    lua_setfenv(L, -2);
-}
-
-void objects_fork_environment(lua_State *L, int owner) {
-    lua_newtable(L);
-    lua_getfenv(L, owner);
-    lua_rawgeti(L, -1, 1);
-    lua_rawseti(L, -3, 1);
-    lua_pop(L, 1);
-    lua_pushvalue(L, -1);
-    lua_setfenv(L, -3);
-}
-
 struct source *source_check(lua_State *L, int index) {
     return *(struct source **)luaL_checkudata(L, index, SOURCE_CLASS);
 }

@@ -20,6 +20,13 @@ local V1_NAMES = {
   ["name=systemd"] = "systemd",
 }
 
+--- A cgroup's path as the kernel spells it, with one slash before each name.
+---@param path string
+---@return string
+function hierarchies.normalize(path)
+  return "/" .. path:gsub("/+", "/"):match("^/?(.-)/?$")
+end
+
 --- What `path` adds to `ancestor`: "" for the same cgroup, and nil for one that is not below it.
 ---@param path string
 ---@param ancestor string
@@ -62,6 +69,9 @@ end
 ---@return table<string, agent.Hierarchy>?
 ---@return string? problem
 function hierarchies.find(procfs, read)
+  if (read(procfs .. "/self/status") or ""):find("\nNSpid:%s+%d+\t%d") then
+    return nil, ("cgroups use the pids of the agent's namespace, and %s has others"):format(procfs)
+  end
   local text, prefix = mountinfo.read(procfs, read)
   if not text then
     return nil, prefix

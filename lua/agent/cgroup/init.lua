@@ -32,11 +32,7 @@ local UNIQUE_ID = "^" .. ("%x"):rep(12)
 ---@private
 ---@return string? problem
 function Cgroups:discover()
-  local procfs, read = self.options.procfs, self.options.read
-  if (read(procfs .. "/self/status") or ""):find("\nNSpid:%s+%d+\t%d") then
-    return ("cgroups list the pids of the agent's namespace, and %s has others"):format(procfs)
-  end
-  local controllers, problem = hierarchies.find(procfs, read)
+  local controllers, problem = hierarchies.find(self.options.procfs, self.options.read)
   if not controllers then
     return problem
   end
@@ -110,7 +106,7 @@ end
 ---@param value string
 ---@return string? path  nil if no mount shows it
 function Cgroups:visible_path(value)
-  local path = "/" .. value:gsub("/+", "/"):match("^/?(.-)/?$")
+  local path = hierarchies.normalize(value)
   for _, hierarchy in ipairs(self.searched) do
     if hierarchy:folder(path) then
       return path

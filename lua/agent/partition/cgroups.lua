@@ -275,7 +275,7 @@ end
 ---@private
 ---@param path string
 ---@return string?
-function Cgroups:keeper(path)
+function Cgroups:would_leave(path)
   if self.site.version == 1 or hierarchies.below(path, self.site.path) then
     return nil
   end
@@ -292,10 +292,10 @@ end
 ---@param pid integer
 ---@return string?
 function Cgroups:objection(pid)
-  local keeper = self:keeper(self.kernel:cgroup_of(pid, self.site.version) or "/")
+  local left = self:would_leave(self.kernel:cgroup_of(pid, self.site.version) or "/")
   local objection = "on cgroup v2 it would leave %s, with its limits, accounting and kill; "
     .. "pass { move = true } to allow that"
-  return keeper and objection:format(keeper)
+  return left and objection:format(left)
 end
 
 --- Moves processes in, with all their threads.

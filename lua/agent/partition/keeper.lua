@@ -80,7 +80,7 @@ end
 ---@return boolean has_residents
 ---@return integer[] strays
 ---@return string? objection  to moving some other member
-function Keeper:survey(assignment, owner, status, tried)
+function Keeper:find_strays(assignment, owner, status, tried)
   local rows = members_of(assignment.tree)
   if not rows then
     return false, {}
@@ -118,7 +118,7 @@ function Keeper:place(assignment, tried)
     return false, "it is a cgroup, which on v2 its processes would leave; select them another way"
   end
   local owner, held = wish ~= "shared" and name or nil, status.owners[name]
-  local has_residents, strays, objection = self:survey(assignment, owner, status, tried)
+  local has_residents, strays, objection = self:find_strays(assignment, owner, status, tried)
 
   local is_needed = owner and (has_residents or #strays > 0)
   if held and not is_needed then

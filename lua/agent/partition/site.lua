@@ -63,11 +63,7 @@ end
 ---@param kernel agent.PartitionKernel
 ---@return agent.Hierarchy
 local function find_hierarchy(kernel)
-  local procfs = kernel.procfs
-  if (files.read(procfs .. "/self/status") or ""):find("\nNSpid:%s+%d+\t%d") then
-    error(("cgroups take the pids of the agent's namespace, and %s has others"):format(procfs), 0)
-  end
-  local controllers, problem = hierarchies.find(procfs, files.read)
+  local controllers, problem = hierarchies.find(kernel.procfs, files.read)
   local hierarchy = (controllers or error(problem, 0)).cpuset
   if not hierarchy then
     error("no cgroup hierarchy here has the cpuset controller; mount or delegate it", 0)
@@ -136,8 +132,7 @@ end
 ---@return agent.PartitionSite
 function site.find(kernel, name, parent)
   local hierarchy = find_hierarchy(kernel)
-  parent = parent and "/" .. parent:gsub("/+", "/"):match("^/?(.-)/?$")
-    or default_parent(kernel, hierarchy)
+  parent = parent and hierarchies.normalize(parent) or default_parent(kernel, hierarchy)
   local lineage = lineage_of(
     hierarchy,
     hierarchies.below(parent, hierarchy.mount) and path_of(hierarchy, parent) or parent

@@ -73,7 +73,15 @@ local function launch_in_job(argv, options, stdio, on_exit)
   return job:pid(), nil, job
 end
 
-child.launch = package.preload["core.job"] and launch_in_job or launch_detached
+local launch = package.preload["core.job"] and launch_in_job or launch_detached
+
+---@type agent.Launcher
+function child.launch(argv, options, stdio, on_exit)
+  if options.cwd and not uv.fs_stat(options.cwd) then
+    return nil, ("there is no directory %s"):format(options.cwd)
+  end
+  return launch(argv, options, stdio, on_exit)
+end
 
 ---@param argv string[]
 ---@param options agent.ChildOptions
@@ -82,9 +90,6 @@ child.launch = package.preload["core.job"] and launch_in_job or launch_detached
 ---@return string? problem
 ---@return core.Job?  where the system has them; the command ends if that is collected
 function child.start(argv, options, on_exit)
-  if options.cwd and not uv.fs_stat(options.cwd) then
-    return nil, ("there is no directory %s"):format(options.cwd)
-  end
   local stdio, file = { nil, STDOUT, STDERR }, nil
   if options.output then
     local problem

@@ -159,9 +159,6 @@ end
 ---@param on_end fun(result: agent.ExecResult?, problem: string?)
 ---@return fun()? abandon  kills the group
 function exec.start(argv, options, on_end)
-  if options.cwd and not uv.fs_stat(options.cwd) then
-    return on_end(nil, ("there is no directory %s"):format(options.cwd))
-  end
   local pipes, problem = open_pipes(3)
   if not pipes then
     return on_end(nil, problem)
