@@ -30,11 +30,35 @@ jobs:on("group_exit", function(job)
   end
 end)
 
--- A job's roots are what the runner itself started. Without one, the rest has been left behind.
+local function has_member_in(job, pids)
+  for _, member in ipairs(job:members()) do
+    if pids[member.pid] then
+      return true
+    end
+  end
+end
+
+-- The roots are what the runner itself started, and may lack the variable. A job goes on for as long
+-- as one of its processes is a root or descends from one.
+local is_left_over = {}
+
+agent.on("sample", function(sample)
+  is_left_over = {}
+  local attached = {}
+  for _, root in ipairs(jobs:roots()) do
+    for process in sample.snapshot:walk(root.pid) do
+      attached[process.pid] = true
+    end
+  end
+  for id, job in pairs(jobs.groups) do
+    is_left_over[id] = id ~= NO_JOB and job.up and not has_member_in(job, attached)
+  end
+end)
+
 agent.alert("job-leftovers", {
   watch = jobs,
   when = function(job)
-    return job.key ~= NO_JOB and job.up and #job:roots() == 0
+    return is_left_over[job.key]
   end,
   hold = "30s",
   summary = function(job)

@@ -191,6 +191,19 @@ describe("deleted-binary.lua", function()
 end)
 
 describe("ci-jobs.lua", function()
+  it("leaves a job alone while it runs below a shell that lacks the variable", function()
+    local sim = agent.simulate("scripts/ci-jobs.lua")
+    sim:process { pid = 100, name = "gitlab-runner" }
+    sim:process { pid = 101, ppid = 100, name = "bash", env = {} }
+    sim:process { pid = 102, ppid = 101, name = "make", env = { CI_JOB_ID = 7 } }
+    sim:process { pid = 103, ppid = 102, name = "daemon", env = { CI_JOB_ID = 7 } }
+    sim:advance("5m")
+    assert.same({}, texts(sim))
+    sim:exit(102)
+    sim:advance("40s")
+    assert.same({ "send TERM to daemon[103]" }, texts(sim))
+  end)
+
   it("adds up a job, brief children too, and kills what that job alone left", function()
     local sim = agent.simulate("scripts/ci-jobs.lua")
     sim:on_action(function(action)
