@@ -2,6 +2,7 @@ local json = require("agent.json")
 local mock = require("spec.support.mock")
 local receivers = require("spec.support.receivers")
 local rig = require("spec.support.rig")
+local service = require("spec.support.service")
 local support = require("spec.support.sinks")
 local uv = require("luv")
 
@@ -44,6 +45,28 @@ describe("the alertmanager sink", function()
     assert.equal(began, alertmanager:start().await(1)[1].startsAt)
     new:close()
     alertmanager.await(0)
+  end)
+
+  it("learns what fires already, through its filter, when a reload brings it #linux", function()
+    local first, second = mock.http(), mock.http()
+    local policy = [[
+      agent.alert("paged", { when = function() return true end })
+      agent.alert("quiet", { when = function() return true end })
+      agent.sink.alertmanager {
+        url = %q,
+        resend = "1h",
+        filter = function(record) return record.name == "paged" end,
+      }
+    ]]
+    local agent = service.start(policy:format(first.url))
+    first.await(1)
+    agent:reload(policy:format(second.url))
+    local alerts = json.decode(second.await(1).body)
+    assert.same({ 1, "paged" }, { #alerts, alerts[1].labels.alertname })
+    agent:reload()
+    agent:metrics()
+    agent:stop()
+    assert.same({ 1, 1 }, { #first.requests, #second.requests })
   end)
 
   it("dates an alert's end from each attempt, so that a late one still fires", function()

@@ -48,16 +48,16 @@ local function pack(records, global, firing)
   for _, record in ipairs(records) do
     if record.type == "alert" then
       local key, alert = record.name .. "\0" .. tostring(record.group), alert_from(record, global)
-      if record.state == "firing" then
-        firing[key] = alert
-      else
+      if record.state ~= "firing" then
         local sent = firing[key] or alert
         alert.labels, alert.startsAt, firing[key] = sent.labels, sent.startsAt, nil
         -- The clock may have been set back, and an end before the start is refused.
         alert.endsAt = alert.startsAt > rfc3339(record.time) and alert.startsAt
           or rfc3339(record.time)
+        alerts[#alerts + 1] = alert
+      elseif not firing[key] then
+        firing[key], alerts[#alerts + 1] = alert, alert
       end
-      alerts[#alerts + 1] = alert
     end
   end
   return parcels_of(alerts)
@@ -90,6 +90,7 @@ end
 return {
   options = push.options(endpoint.OPTIONS, { resend = options.period }),
   required = { "url" },
+  repeats_alerts = true,
   new = function(runtime, given)
     local world, resend = runtime.world, given.resend or RESEND_SECONDS
     local defaults = { instance = world.hostname() }

@@ -13,6 +13,7 @@ local FLUSH_POLL_SECONDS = 0.002
 ---@field log agent.Log
 ---@field meter agent.Meter
 ---@field labels table<string, string>?
+---@field alerts agent.Alerts
 ---@field world table
 ---@field call fun(self: any, what: string, body: function, ...: any): boolean, ...
 
@@ -21,6 +22,7 @@ local FLUSH_POLL_SECONDS = 0.002
 ---@field options table<string, agent.Check>  besides `filter`
 ---@field required string[]?
 ---@field metrics_only boolean?  it is written only at samples, and gets the agent's own figures too
+---@field repeats_alerts boolean?  with its first sample it also gets the alerts that fire already
 ---@field new fun(runtime: agent.SinkRuntime, options: table): agent.Sink  acquires nothing
 
 --- None of these may wait. Only `describe` is called before `open` has succeeded.
@@ -43,6 +45,7 @@ local FLUSH_POLL_SECONDS = 0.002
 ---@field sink agent.Sink
 ---@field filter (fun(record: table): any)?
 ---@field is_open boolean?
+---@field has_caught_up boolean?  with the alerts that fire
 
 ---@class agent.Sinks
 ---@field api table  `agent.sink`
@@ -212,6 +215,20 @@ local function joined(first, second)
   return table.move(second, 1, #second, #first + 1, table.move(first, 1, #first, 1, {}))
 end
 
+--- A record for each alert that fires, as if it had just begun to.
+---@param alerts agent.Alerts
+---@param time number
+---@return table[]
+local function firing_records(alerts, time)
+  local records = {}
+  for _, status in ipairs(alerts:statuses()) do
+    local record = status --[[@as table]]
+    record.type, record.time = "alert", time
+    records[#records + 1] = record.state == "firing" and record or nil
+  end
+  return records
+end
+
 ---@param records table[]
 ---@param sample table?  nil between samples
 function Sinks:write(records, sample)
@@ -225,6 +242,9 @@ function Sinks:write(records, sample)
       if sample and entry.kind.metrics_only then
         with_own = with_own or joined(records, self.runtime.meter:records(sample.time))
         given = with_own
+      elseif sample and entry.kind.repeats_alerts and not entry.has_caught_up then
+        entry.has_caught_up = true
+        given = joined(records, firing_records(self.runtime.alerts, sample.time))
       end
       given = entry.filter and self:filter(entry, given) or given
       if entry.is_open then
