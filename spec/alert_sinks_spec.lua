@@ -1,3 +1,4 @@
+local clocks = require("agent.simulation.clock")
 local json = require("agent.json")
 local mock = require("spec.support.mock")
 local receivers = require("spec.support.receivers")
@@ -67,6 +68,34 @@ describe("the alertmanager sink", function()
     agent:metrics()
     agent:stop()
     assert.same({ 1, 1 }, { #first.requests, #second.requests })
+  end)
+
+  it("repeats on time through reloads, even one that makes `resend` longer", function()
+    local clock, sent_at = clocks.new(0, function() end), {}
+    local world = {}
+    function world.timer(delay, callback)
+      return clock:timer(delay, callback)
+    end
+    function world.monotonic()
+      return clock.now
+    end
+    function world.http(_, _, finish)
+      table.insert(sent_at, clock.now)
+      finish { status = 200 }
+    end
+    local url = mock.http().url
+    local sinks = support.started("alertmanager", { url = url, resend = 60 }, world)
+    sinks:write { support.alert("firing") }
+    for reload, resend in ipairs { 60, 60, 60, 3600, 3600 } do
+      repeat
+      until not clock:step(25 * reload)
+      local new = support.new(world)
+      new.api.alertmanager { url = url, resend = resend }
+      assert(new:start(sinks))
+      sinks:close()
+      sinks = new
+    end
+    assert.same({ 0, 60, 120 }, sent_at)
   end)
 
   it("dates an alert's end from each attempt, so that a late one still fires", function()

@@ -18,6 +18,7 @@ local QUEUE_BYTES = 8 * 2 ^ 20
 ---@field courier agent.Courier
 ---@field memory table
 ---@field cancel_reminder fun()?
+---@field reminder_due number?  on the monotonic clock
 local PushSink = {}
 PushSink.__index = PushSink
 
@@ -26,8 +27,12 @@ function PushSink:describe()
 end
 
 ---@private
-function PushSink:schedule_reminder()
-  self.cancel_reminder = self.job.runtime.world.timer(self.packer.remind_every, function()
+---@param latest number?  on the monotonic clock
+function PushSink:schedule_reminder(latest)
+  local world = self.job.runtime.world
+  self:stop_reminding()
+  self.reminder_due = math.min(world.monotonic() + self.packer.remind_every, latest or math.huge)
+  self.cancel_reminder = world.timer(self.reminder_due - world.monotonic(), function()
     self:schedule_reminder()
     if self.courier:is_idle() then
       self.courier:add(self.packer.remind(self.memory))
@@ -71,6 +76,10 @@ end
 ---@param previous agent.PushSink
 function PushSink:adopt(previous)
   previous:stop_reminding()
+  -- The next reminder is never put off, so no run of reloads can starve it.
+  if previous.reminder_due then
+    self:schedule_reminder(previous.reminder_due)
+  end
   self.courier, self.memory = previous.courier, previous.memory
   self.courier:reassign(self.job)
 end
