@@ -129,6 +129,14 @@ describe("a push sink", function()
     assert.equal(5000, occurrences(server.requests[1].body, "\n"))
   end)
 
+  it("is not held up by a refusal that is a megabyte of spaces", function()
+    local server = mock.http { { status = 400, body = (" "):rep(1e6) } }
+    local sinks, runtime = webhook(server)
+    page(sinks, "a")
+    support.flush(sinks)
+    assert.matches("refused data: status 400\n$", runtime.logged)
+  end)
+
   it("drops the oldest when its queue is full, and counts them", function()
     local server = mock.http { "hang" }
     local sinks, runtime = webhook(server, { queue_size = "1KiB" })

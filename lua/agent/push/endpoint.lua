@@ -37,13 +37,20 @@ local function is_passing_trouble(status)
   return status == 429 or status >= 500
 end
 
+--- In two steps, since one pattern would take quadratic time on nothing but spaces.
+---@param text string
+---@return string?  nil if nothing is left
+local function trimmed(text)
+  return (text:match("^.*%S") or ""):match("%S.*")
+end
+
 ---@param world agent.World
 ---@param path string
 ---@return string? token
 ---@return string? problem
 local function read_token(world, path)
   local content, problem = world.read(path)
-  local token = content and content:gsub("^\239\187\191", ""):match("^%s*(.*%S)")
+  local token = content and trimmed((content:gsub("^\239\187\191", "")))
   if token and not token:find("%c") then
     return token
   end
@@ -91,7 +98,7 @@ local function failure_in(reply, protocol)
   elseif status < 300 then
     return protocol.judge and protocol.judge(reply.body)
   end
-  local said = status < 400 and "redirects are not followed" or reply.body:match("^%s*(.*%S)")
+  local said = status < 400 and "redirects are not followed" or trimmed(reply.body)
   return {
     problem = ("status %d%s"):format(status, said and ": " .. said or ""),
     retry = (protocol.retries or is_passing_trouble)(status),

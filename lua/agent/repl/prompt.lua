@@ -87,7 +87,7 @@ end
 function Prompt:complete()
   local before = editor.before_cursor()
   -- Pasted code may be indented with tabs.
-  if not before:find("%S[^\n]*$") then
+  if not before:find("%S", before:match("^.*\n()")) then
     return "  "
   end
   local completion = task.wait(function(finish)
