@@ -105,6 +105,23 @@ describe("the otlp sink", function()
     )
   end)
 
+  it("takes no label of the policy for a core's number or a mode", function()
+    runtime.labels = { cpu = "epyc", mode = "test" }
+    local body = send { support.tree(), support.host() }
+    local metrics = metrics_in(body)
+    assert.not_matches('"intValue":"%D', body)
+    assert.same(
+      { cpu = "epyc", ["cpu.mode"] = "user", exported_mode = "test", tree = "web" },
+      metrics["process.cpu.time"].points[1].attributes
+    )
+    assert.same(
+      { ["cpu.logical_number"] = 0, exported_cpu = "epyc", mode = "test" },
+      metrics["system.cpu.utilization"].points[1].attributes
+    )
+    local lookalike = support.metric("agent_host_core_busy_ratio", 1)
+    assert.not_matches('"intValue":"%D', send { lookalike })
+  end)
+
   it("keeps a counter's start until it falls", function()
     local starts = {}
     for time, total in ipairs { 5, 6, 2, 3 } do

@@ -21,7 +21,7 @@ local SHAPES = {
 ---@param value string
 ---@return string
 local function attribute(key, value)
-  local kind = key == "cpu.logical_number" and "intValue" or "stringValue"
+  local kind = key == "cpu.logical_number" and value:find("^%d+$") and "intValue" or "stringValue"
   value = key == "cpu.mode" and value == "irq" and "interrupt" or value
   return '{"key":"' .. key .. '","value":{"' .. kind .. '":' .. json.quote(value) .. "}}"
 end

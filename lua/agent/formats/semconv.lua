@@ -10,7 +10,9 @@ local semconv = {}
 ---@field attribute string?  that tells apart several metrics of one name
 ---@field value string?  of that attribute
 
-local CPU = { mode = "cpu.mode", cpu = "cpu.logical_number" }
+-- A metric renames only the labels that the agent sets on it. Any other is the policy's.
+local MODE = { mode = "cpu.mode" }
+local CORE = { cpu = "cpu.logical_number" }
 local DISK = { device = "system.device" }
 local INTERFACE = { device = "network.interface.name" }
 local MOUNT = {
@@ -22,14 +24,14 @@ local MOUNT = {
 --- Groups have none: under the names of their trees, a sum would count them twice.
 -- stylua: ignore
 local SINGLE = {
-  tree_cpu_seconds_total       = { "process.cpu.time",            "s",        "counter", CPU },
+  tree_cpu_seconds_total       = { "process.cpu.time",            "s",        "counter", MODE },
   tree_resident_bytes          = { "process.memory.usage",        "By",       "level" },
   tree_threads                 = { "process.thread.count",        "{thread}", "level" },
   host_uptime_seconds          = { "system.uptime",               "s",        "gauge" },
   host_cpus                    = { "system.cpu.logical.count",    "{cpu}",    "level" },
   host_cpu_frequency_hertz     = { "system.cpu.frequency",        "Hz",       "gauge" },
-  host_cpu_seconds_total       = { "system.cpu.time",             "s",        "counter", CPU },
-  host_core_busy_ratio         = { "system.cpu.utilization",      "1",        "gauge",   CPU },
+  host_cpu_seconds_total       = { "system.cpu.time",             "s",        "counter", MODE },
+  host_core_busy_ratio         = { "system.cpu.utilization",      "1",        "gauge",   CORE },
   host_load1                   = { "system.cpu.load_average.1m",  "{thread}", "gauge" },
   host_load5                   = { "system.cpu.load_average.5m",  "{thread}", "gauge" },
   host_load15                  = { "system.cpu.load_average.15m", "{thread}", "gauge" },
