@@ -210,6 +210,20 @@ describe("StatsD", function()
     assert.not_matches("endless", all)
   end)
 
+  it("leaves out and counts a line that no datagram holds, and sends the rest", function()
+    local server, long = mock.udp(), support.metric("long", -1, { path = ("/"):rep(20000) })
+    local sinks, runtime =
+      support.started("statsd", { address = server.address, filter = support.not_own })
+    sinks:write({ long }, sample_at(0))
+    sinks:write({ support.metric("a", 1), long, support.metric("b", 2) }, sample_at(0))
+    support.flush(sinks)
+    assert.equal(2, support.figure(runtime, "dropped_total", "statsd"))
+    rig.eventually("both lines", function()
+      return table.concat(server.texts) == "a:1|g\nb:2|g\n"
+    end)
+    assert.matches("^[^\n]*too long for a datagram[^\n]*\n$", runtime.logged)
+  end)
+
   it("goes over TCP when asked to, and waits for a server that is not there yet", function()
     local port = rig.free_port()
     local sinks, runtime =

@@ -101,14 +101,21 @@ function statsd.format(prefix, with_tags)
   }
 end
 
+--- A long point has a datagram to itself, so each that is left out is one point.
 ---@param body string
+---@param most_bytes number  in one datagram
 ---@return string[]
-function statsd.datagrams(body)
-  local datagrams = {}
+---@return integer left_out
+function statsd.datagrams(body, most_bytes)
+  local datagrams, left_out = {}, 0
   for datagram in body:gmatch("(.-\n)\n") do
-    datagrams[#datagrams + 1] = datagram
+    if #datagram <= most_bytes then
+      datagrams[#datagrams + 1] = datagram
+    else
+      left_out = left_out + 1
+    end
   end
-  return datagrams
+  return datagrams, left_out
 end
 
 return statsd

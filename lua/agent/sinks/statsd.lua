@@ -9,6 +9,8 @@ local DEFAULT_ADDRESS = "127.0.0.1:8125"
 local TIMEOUT_SECONDS = 10
 --- UDP has no flow control, so the receiver gets this long to empty its buffer after each burst.
 local PACE_SECONDS = 0.01
+local MOST_BYTES = { udp = 65507, tcp = math.huge }
+local TOO_LONG = "a line is too long for a datagram; give its labels shorter values"
 
 ---@type agent.Check
 local function address(value)
@@ -21,6 +23,19 @@ end
 local function prefix(value)
   local stem = type(value) == "string" and value:match("^([%w_.-]-)%.?$")
   return stem and (stem == "" and stem or stem .. ".") or nil, "letters, digits, _, - and dots"
+end
+
+---@param world agent.World
+---@param target agent.Target
+---@param body string
+---@return agent.Failure?
+local function transmit(world, target, body)
+  local datagrams, left_out = statsd.datagrams(body, MOST_BYTES[target.protocol])
+  local problem = datagrams[1] and socket.send(world, target, datagrams, TIMEOUT_SECONDS)
+  if problem then
+    return { problem = problem, retry = not problem:find("too long") }
+  end
+  return left_out > 0 and { problem = TOO_LONG, rejected = left_out } or nil
 end
 
 ---@type agent.SinkKind
@@ -36,8 +51,7 @@ return {
       key = ("%s %s %s"):format(target.text, stem, with_tags),
       pace = target.protocol == "udp" and PACE_SECONDS or nil,
       transmit = function(body)
-        local problem = socket.send(runtime.world, target, statsd.datagrams(body), TIMEOUT_SECONDS)
-        return problem and { problem = problem, retry = not problem:find("too long") } or nil
+        return transmit(runtime.world, target, body)
       end,
     }
     return push.sink(runtime, given, route, series.packer(runtime, statsd.format(stem, with_tags)))
