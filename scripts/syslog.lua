@@ -5,6 +5,7 @@ local address = arg[1] or "udp://127.0.0.1:514"
 local host = agent.host().name:gsub("[^!-~]", "_")
 
 local DAEMON, WARNING, NOTICE = 3, 4, 5
+local DATAGRAM_BYTES = 65507
 
 -- Something to report: each process that uses more than a second of CPU, as it ends.
 agent.track("all", {}, { export = false }):on("exit", function(process)
@@ -18,7 +19,25 @@ local function message(record)
   local time = os.date("!%Y-%m-%dT%H:%M:%SZ", math.floor(record.time))
   -- JSON has no line break, so no process can forge a message by its name.
   local text = agent.json.encode(record)
-  return ("<%d>1 %s %s agent - %s - %s\n"):format(priority, time, host, record.type, text)
+  return ("<%d>1 %s %s agent - %s - %s"):format(priority, time, host, record.type, text)
+end
+
+local function over_tcp(records)
+  local lines = {}
+  for index, record in ipairs(records) do
+    lines[index] = message(record) .. "\n"
+  end
+  return agent.send(address, table.concat(lines))
+end
+
+local function over_udp(records)
+  for _, record in ipairs(records) do
+    -- A longer one would fail at every try, and hold up all that follow it.
+    local ok, problem = agent.send(address, message(record):sub(1, DATAGRAM_BYTES - 1) .. "\n")
+    if not ok then
+      return nil, problem
+    end
+  end
 end
 
 agent.sink.custom {
@@ -26,12 +45,5 @@ agent.sink.custom {
   filter = function(record)
     return record.type == "alert" or record.type == "event"
   end,
-  write = function(records)
-    for _, record in ipairs(records) do
-      local ok, problem = agent.send(address, message(record))
-      if not ok then
-        return nil, problem
-      end
-    end
-  end,
+  write = address:lower():find("^tcp:") and over_tcp or over_udp,
 }

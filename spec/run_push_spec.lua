@@ -131,6 +131,23 @@ describe("the script", function()
     assert.is_string(victoria.export('{__name__="agent.group.rss"}', 1)[1].metric.group)
   end)
 
+  it("syslog.lua cuts a message to fit a datagram, and sends a batch whole over TCP", function()
+    local source = [[
+      dofile("scripts/syslog.lua")
+      for _, size in ipairs { 1, 70000, 2 } do agent.emit { text = ("x"):rep(size) } end
+    ]]
+    local udp, tcp = mock.udp(), mock.tcp()
+    for _, server in ipairs { udp, tcp } do
+      local agent = run(source, "--samples=1", "--", server.address):wait()
+      assert.not_matches("syslog sink", agent.stderr)
+    end
+    rig.eventually("the messages", function()
+      return udp.texts[3] and tcp.texts[1]
+    end)
+    assert.matches('"text":"x".*x\n<.*"text":"xx"', table.concat(udp.texts))
+    assert.matches('"text":"x".*xxx",.*"text":"xx"', tcp.texts[1])
+  end)
+
   it("syslog.lua sends a busy process's end as one message, whatever its name", function()
     local server = mock.udp()
     local agent =
