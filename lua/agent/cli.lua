@@ -15,11 +15,40 @@ local FAILED, WRONG_USAGE = 1, 2
 --- In the order of the help. One that this system lacks is left out.
 local COMMANDS = { "run", "check", "eval", "repl", "time", "test", "doctor" }
 
+--- Those of every command, as argparse takes them. One with `args = 0` is a flag.
+local COMMON_OPTIONS = {
+  {
+    name = "--source",
+    description = "Where to read processes from.",
+    default = "auto",
+    choices = { "auto", unpack(sources.KINDS) },
+  },
+  { name = "--procfs", description = "A host's /proc, mounted elsewhere.", argname = "DIR" },
+  { name = "--sysfs", description = "A host's /sys, mounted elsewhere.", argname = "DIR" },
+  {
+    name = "--trust-files",
+    description = "As root, run code that other users can write.",
+    args = 0,
+  },
+  {
+    name = "--log-level",
+    description = "The least that is logged.",
+    default = "info",
+    choices = log.LEVELS,
+  },
+  {
+    name = "--log-format",
+    description = "The form of log lines.",
+    default = "text",
+    choices = { "text", "json" },
+  },
+}
+
 --- What a file in commands/ returns.
 ---@class agent.Command
 ---@field summary string
 ---@field declare fun(command: table)?  adds its arguments to the parser
----@field take_own (fun(argv: string[]): string[])?  instead: takes them out, to be `given.own`
+---@field takes_rest boolean?  instead: all but the common options go unparsed to `given.rest`
 ---@field run fun(given: table, settings: agent.WorldSettings): integer?, string?  runs as a task, and gives the exit status or a problem
 ---@field drives_loop boolean?  `run` is no task: it runs outside the loop, and turns that as it waits
 
@@ -28,16 +57,23 @@ local function complain(message)
   io.stderr:write("agent: ", text.printable(message), "\n")
 end
 
----@param command table
-local function add_common_options(command)
-  command
-    :option("--source", "Where to read processes from.", "auto")
-    :choices { "auto", unpack(sources.KINDS) }
-  command:option("--procfs", "A host's /proc, mounted elsewhere."):argname("DIR")
-  command:option("--sysfs", "A host's /sys, mounted elsewhere."):argname("DIR")
-  command:flag("--trust-files", "As root, run code that other users can write.")
-  command:option("--log-level", "The least that is logged.", "info"):choices(log.LEVELS)
-  command:option("--log-format", "The form of log lines.", "text"):choices { "text", "json" }
+--- Leaves the command and the common options in `argv`, and gives the rest.
+---@param argv string[]
+---@return string[]
+local function take_rest(argv)
+  local value_counts, rest, index = {}, {}, 2
+  for _, option in ipairs(COMMON_OPTIONS) do
+    value_counts[option.name] = option.args or 1
+  end
+  while argv[index] do
+    local flag, equals = argv[index]:match("^([^=]*)(=?)")
+    if value_counts[flag] then
+      index = index + 1 + (equals == "=" and 0 or value_counts[flag])
+    else
+      rest[#rest + 1] = table.remove(argv, index)
+    end
+  end
+  return rest
 end
 
 ---@param name string
@@ -85,7 +121,9 @@ local function make_parser(wanted)
       if found.declare then
         found.declare(command)
       end
-      add_common_options(command)
+      for _, option in ipairs(COMMON_OPTIONS) do
+        command:option(option)
+      end
     end
   end
   return parser
@@ -137,7 +175,7 @@ function cli.main(argv)
   -- Windows takes "line" for "full".
   io.stdout:setvbuf(jit.os == "Windows" and "no" or "line")
   local command = argv[1] and find_command(argv[1])
-  local own = command and command.take_own and command.take_own(argv)
+  local rest = command and command.takes_rest and take_rest(argv) or nil
   local parser = make_parser(command and argv[1])
   if #argv == 0 then
     io.stderr:write(parser:get_help(), "\n")
@@ -151,7 +189,7 @@ function cli.main(argv)
     )
     return WRONG_USAGE
   end
-  given.own = own
+  given.rest = rest
   return run(find_command(given.command) --[[@as agent.Command]], given)
 end
 

@@ -53,6 +53,13 @@ function human.duration(seconds)
   return ("%dd%02dh"):format(whole / 86400, whole % 86400 / 3600)
 end
 
+--- Such as "2026-12-25T10:49:14.250Z".
+---@param time number  seconds since 1970
+---@return string
+function human.rfc3339(time)
+  return ("%s.%03dZ"):format(os.date("!%Y-%m-%dT%H:%M:%S", math.floor(time)), time % 1 * 1000)
+end
+
 --- Such as "12.5%".
 ---@param percent number?
 ---@return string

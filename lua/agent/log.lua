@@ -1,5 +1,6 @@
 --- The log: one line a message, as text or JSON, with lasting problems told once.
 local errors = require("agent.errors")
+local human = require("agent.human")
 local json = require("agent.json")
 local text = require("core.text")
 
@@ -60,8 +61,7 @@ function Log:say(level, format, ...)
   if RANKS[level] < self.rank then
     return
   end
-  local message, now = compose(format, ...), self.now()
-  local time = ("%s.%03dZ"):format(os.date("!%Y-%m-%dT%H:%M:%S", math.floor(now)), now % 1 * 1000)
+  local message, time = compose(format, ...), human.rfc3339(self.now())
   if self.format == "json" then
     self.write(
       ('{"time":"%s","level":"%s","message":%s}\n'):format(time, level, json.encode(message))

@@ -1,10 +1,7 @@
 --- What the sinks that write lines have in common: one output, whose failures are logged and counted.
-local meter = require("agent.meter")
+local sinks = require("agent.sinks")
 
 local outlet = {}
-
-local DROPPED = "agent_sink_dropped_total"
-meter.describe(DROPPED, "Lines, points, records or alerts that a sink lost.")
 
 ---@class agent.Outlet: agent.Sink
 ---@field runtime agent.SinkRuntime
@@ -19,7 +16,7 @@ Outlet.__index = Outlet
 function Outlet:report()
   local lost, problem = self.output:report()
   local log, target = self.runtime.log, self.path or "stdout"
-  self.runtime.meter:add(DROPPED, lost, { sink = self.kind })
+  self.runtime.meter:add(sinks.DROPPED, lost, { sink = self.kind })
   if problem then
     log:problem(self, "%s sink: cannot write to %s: %s; dropping lines", self.kind, target, problem)
   else

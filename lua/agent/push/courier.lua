@@ -2,6 +2,7 @@
 local backlog = require("agent.push.backlog")
 local human = require("agent.human")
 local meter = require("agent.meter")
+local sinks = require("agent.sinks")
 local task = require("agent.task")
 
 local courier = {}
@@ -11,10 +12,9 @@ local MAX_RETRY_AFTER_SECONDS = 300
 --- Between two parcels, so that working off a backlog never keeps the loop from a sample.
 local PACE_SECONDS = 0.001
 
-local SENT, DROPPED = "agent_sink_sent_total", "agent_sink_dropped_total"
+local SENT, DROPPED = "agent_sink_sent_total", sinks.DROPPED
 local RETRIES, QUEUED = "agent_sink_retries_total", "agent_sink_queued_bytes"
 meter.describe(SENT, "Points, records or alerts that a sink delivered.")
-meter.describe(DROPPED, "Lines, points, records or alerts that a sink lost.")
 meter.describe(RETRIES, "Deliveries that failed and were to be tried again.")
 meter.describe(QUEUED, "The size of what a sink has yet to deliver.")
 

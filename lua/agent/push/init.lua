@@ -1,5 +1,6 @@
 --- What all sinks that push have in common. A kind supplies a route, and packs records into parcels.
 local courier = require("agent.push.courier")
+local merged = require("agent.merged")
 local options = require("agent.options")
 
 local push = {}
@@ -90,24 +91,11 @@ function PushSink:close()
   self.job.runtime.meter:set("agent_sink_queued_bytes", nil, { sink = self.job.name })
 end
 
---- A new table with the keys of those given, of which the later win. Any of them may be nil.
----@param ... table?
----@return table
-function push.merged(...)
-  local merged = {}
-  for index = 1, select("#", ...) do
-    for key, value in pairs(select(index, ...) or {}) do
-      merged[key] = value
-    end
-  end
-  return merged
-end
-
 --- The options of every push sink, and those given.
 ---@param ... table<string, agent.Check>
 ---@return table<string, agent.Check>
 function push.options(...)
-  return push.merged({ name = options.name, queue_size = options.size }, ...)
+  return merged({ name = options.name, queue_size = options.size }, ...)
 end
 
 ---@param runtime agent.SinkRuntime

@@ -1,9 +1,9 @@
 --- Packs a sample's metrics into parcels, in any format. It follows each series from sample to
 --- sample, so that its name and labels are encoded once, and its end is noticed.
 local buffer = require("string.buffer")
+local merged = require("agent.merged")
 local metrics = require("agent.metrics")
 local new_table = require("table.new")
-local push = require("agent.push")
 
 local series = {}
 
@@ -112,7 +112,7 @@ function series.packer(runtime, format)
       if world.rehearse or not sample then
         return {}
       end
-      local families = collector:collect(records, push.merged(defaults, runtime.labels))
+      local families = collector:collect(records, merged(defaults, runtime.labels))
       return series.encode(families, sample.time, format, memory)
     end,
   }

@@ -1,7 +1,9 @@
 --- `agent.sink.alertmanager`: alerts to Alertmanager's API v2. An alert there ends unless it is
 --- repeated, so those of an agent that has died do not fire for ever.
 local endpoint = require("agent.push.endpoint")
+local human = require("agent.human")
 local json = require("agent.json")
+local merged = require("agent.merged")
 local options = require("agent.options")
 local push = require("agent.push")
 local text = require("core.text")
@@ -10,25 +12,19 @@ local RESEND_SECONDS = 60
 --- A firing alert holds for this many periods of resending.
 local VALID_PERIODS = 4
 
----@param time number
----@return string
-local function rfc3339(time)
-  return ("%s.%03dZ"):format(os.date("!%Y-%m-%dT%H:%M:%S", math.floor(time)), time % 1 * 1000)
-end
-
 ---@param record table
 ---@param global table<string, string>
 ---@return table
 local function alert_from(record, global)
   local labels =
-    push.merged(global, record.labels, { alertname = record.name, group = record.group })
+    merged(global, record.labels, { alertname = record.name, group = record.group })
   for name, value in pairs(labels) do
     labels[name] = text.distinct(tostring(value))
   end
   return {
     labels = labels,
     annotations = json.object { summary = record.summary },
-    startsAt = rfc3339(record.time),
+    startsAt = human.rfc3339(record.time),
   }
 end
 
@@ -52,8 +48,8 @@ local function pack(records, global, firing)
         local sent = firing[key] or alert
         alert.labels, alert.startsAt, firing[key] = sent.labels, sent.startsAt, nil
         -- The clock may have been set back, and an end before the start is refused.
-        alert.endsAt = alert.startsAt > rfc3339(record.time) and alert.startsAt
-          or rfc3339(record.time)
+        local now = human.rfc3339(record.time)
+        alert.endsAt = alert.startsAt > now and alert.startsAt or now
         alerts[#alerts + 1] = alert
       elseif not firing[key] then
         firing[key], alerts[#alerts + 1] = alert, alert
@@ -80,7 +76,7 @@ end
 local function valid_until(body, time)
   local alerts = json.decode(body)
   for _, alert in ipairs(alerts) do
-    alert.endsAt = alert.endsAt or rfc3339(time)
+    alert.endsAt = alert.endsAt or human.rfc3339(time)
     json.object(alert.annotations)
   end
   return json.encode(alerts)
@@ -105,7 +101,7 @@ return {
       remind = remind,
       remind_every = resend,
       pack = function(records, _, firing)
-        return pack(records, push.merged(defaults, runtime.labels), firing)
+        return pack(records, merged(defaults, runtime.labels), firing)
       end,
     })
   end,

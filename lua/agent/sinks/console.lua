@@ -1,4 +1,5 @@
 --- `agent.sink.console`: each sample as a table for people.
+local groups = require("agent.tree.groups")
 local human = require("agent.human")
 local json = require("agent.json")
 local outlet = require("agent.outlet")
@@ -56,8 +57,8 @@ local function host_line(time, host, width)
 end
 
 local function is_busier(a, b)
-  if (a.group == "__other__") ~= (b.group == "__other__") then
-    return b.group == "__other__"
+  if (a.group == groups.OTHER) ~= (b.group == groups.OTHER) then
+    return b.group == groups.OTHER
   elseif (a.cpu_percent or 0) ~= (b.cpu_percent or 0) then
     return (a.cpu_percent or 0) > (b.cpu_percent or 0)
   elseif (a.rss or 0) ~= (b.rss or 0) then
@@ -114,7 +115,7 @@ local function rows_of(list, height)
       local group = tree[index].group
       add(
         tree[index],
-        (index == #tree and "└ " or "├ ") .. (group == "__other__" and "(others)" or group)
+        (index == #tree and "└ " or "├ ") .. (group == groups.OTHER and "(others)" or group)
       )
     end
     if shown < #tree then

@@ -2,17 +2,8 @@
 --- is exact, and each attempt gets a copy of its own.
 local buffer = require("string.buffer")
 local options = require("agent.options")
+local outgoing = require("agent.formats.outgoing")
 local push = require("agent.push")
-
----@param record table
----@param global table<string, string>?
----@return string
-local function serialize(record, global)
-  if global and next(global) and type(record.labels or global) == "table" then
-    record = push.merged(record, { labels = push.merged(global, record.labels) })
-  end
-  return buffer.encode(record)
-end
 
 ---@param body string
 ---@return table[]
@@ -45,7 +36,7 @@ return {
       pack = function(records)
         local parts = {}
         for index, record in ipairs(records) do
-          parts[index] = serialize(record, runtime.labels)
+          parts[index] = buffer.encode(outgoing.labelled(record, runtime.labels))
         end
         return { #parts > 0 and { body = table.concat(parts), count = #parts } or nil }
       end,

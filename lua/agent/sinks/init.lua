@@ -1,5 +1,6 @@
 --- A policy's sinks. Each other file in this folder is one kind of sink, loaded on first use.
 local errors = require("agent.errors")
+local meter = require("agent.meter")
 local options = require("agent.options")
 local roster = require("agent.roster")
 local task = require("agent.task")
@@ -7,6 +8,9 @@ local task = require("agent.task")
 local sinks = {}
 
 local FLUSH_POLL_SECONDS = 0.002
+
+sinks.DROPPED = "agent_sink_dropped_total"
+meter.describe(sinks.DROPPED, "Lines, points, records or alerts that a sink lost.")
 
 --- What sinks use of the runtime.
 ---@class agent.SinkRuntime

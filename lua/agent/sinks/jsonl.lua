@@ -2,36 +2,16 @@
 local json = require("agent.json")
 local nomad = require("agent.formats.nomad")
 local options = require("agent.options")
+local outgoing = require("agent.formats.outgoing")
 local outlet = require("agent.outlet")
 local text = require("core.text")
 
 --- Parts of a host that stay objects even when they are empty.
 local HOST_MAPS = { "mounts", "disks", "network", "pressure", "errors" }
 
----@param target table
----@param source table?
----@return table target
-local function fill(target, source)
-  for key, value in pairs(source or {}) do
-    target[key] = value
-  end
-  return target
-end
-
---- A record's labels over the global ones, or nil if there are none.
----@return table?
-local function labels_of(record, global)
-  local labels = fill(fill({}, global), record.labels)
-  return next(labels) and labels or nil
-end
-
 ---@return string
 local function native_line(record, global)
-  local shown = fill({}, record)
-  -- An event's keys are the policy's own, so its `labels` may be anything.
-  if record.labels == nil or type(record.labels) == "table" then
-    shown.labels = labels_of(record, global)
-  end
+  local shown = outgoing.labelled(record, global)
   if record.type == "tree" then
     shown.name, shown.group =
       text.distinct(record.name), record.group and text.distinct(record.group)
@@ -48,9 +28,9 @@ end
 ---@return string?
 local function nomad_line(record, global, sample)
   if record.type == "host" then
-    return nomad.host(record, sample, { Labels = labels_of(record, global) })
+    return nomad.host(record, sample, { Labels = outgoing.labelled(record, global).labels })
   elseif record.type == "tree" and not record.group then
-    return nomad.tree(record, sample, { Name = record.name, Labels = labels_of(record, global) })
+    return nomad.tree(record, sample, { Name = record.name, Labels = outgoing.labelled(record, global).labels })
   end
 end
 

@@ -1,6 +1,7 @@
 --- `agent.sink.webhook`: a request for each alert that fires or resolves.
 local endpoint = require("agent.push.endpoint")
 local json = require("agent.json")
+local merged = require("agent.merged")
 local options = require("agent.options")
 local push = require("agent.push")
 local text = require("core.text")
@@ -36,8 +37,8 @@ end
 ---@param runtime agent.SinkRuntime
 ---@return table
 local function alert_from(record, runtime)
-  local labels = json.object(push.merged(runtime.labels, record.labels))
-  local alert = push.merged(record, { labels = labels, host = runtime.world.hostname() })
+  local labels = json.object(merged(runtime.labels, record.labels))
+  local alert = merged(record, { labels = labels, host = runtime.world.hostname() })
   alert.text = chat_line(alert)
   return alert
 end
