@@ -132,6 +132,14 @@ describe("the webhook sink", function()
     assert.same(alert, json.decode(server.requests[1].body))
   end)
 
+  it("spells a group that is not UTF-8 as the other sinks do", function()
+    local server, group = mock.http(), "job-\230"
+    local sinks = support.started("webhook", { url = server.url })
+    sinks:write { support.alert("firing", { group = group, labels = { group = group } }) }
+    local alert = json.decode(server.await(1).body)
+    assert.same({ "job-�e6", "job-�e6" }, { alert.group, alert.labels.group })
+  end)
+
   it("sends what `body` gives, nothing for nil, and the usual body if it throws", function()
     local server = mock.http()
     local bodies = { a = { content = "x" }, b = "plain", c = nil, d = { print } }

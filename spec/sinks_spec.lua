@@ -112,6 +112,22 @@ describe("sinks", function()
     assert.matches('"errors":{}', rig.read(path))
   end)
 
+  it("spell a name that is not UTF-8 alike in a tree, an alert and a metric", function()
+    sinks.api.jsonl { path = path }
+    assert(sinks:start())
+    local name = "job-\230"
+    sinks:write({
+      support.tree { name = name, group = name },
+      support.alert("firing", { group = name, labels = { tree = name, group = name } }),
+      support.metric("a", 1, { group = name }),
+    }, support.sample())
+    support.flush(sinks)
+    local tree, alert, metric = unpack(records_in(path))
+    assert.same({ "job-�e6", "job-�e6" }, { tree.name, tree.group })
+    assert.same({ tree = tree.name, group = tree.group }, alert.labels)
+    assert.same({ tree.group, tree.group }, { alert.group, metric.labels.group })
+  end)
+
   it("write Nomad's JSON for trees and the host alone, when asked", function()
     sinks.api.jsonl { path = path, format = "nomad" }
     assert(sinks:start())

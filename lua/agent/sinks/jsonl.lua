@@ -4,18 +4,14 @@ local nomad = require("agent.formats.nomad")
 local options = require("agent.options")
 local outgoing = require("agent.formats.outgoing")
 local outlet = require("agent.outlet")
-local text = require("core.text")
 
 --- Parts of a host that stay objects even when they are empty.
 local HOST_MAPS = { "mounts", "disks", "network", "pressure", "errors" }
 
 ---@return string
 local function native_line(record, global)
-  local shown = outgoing.labelled(record, global)
-  if record.type == "tree" then
-    shown.name, shown.group =
-      text.distinct(record.name), record.group and text.distinct(record.group)
-  elseif record.type == "host" then
+  local shown = outgoing.for_json(record, global)
+  if record.type == "host" then
     for _, part in ipairs(HOST_MAPS) do
       if record[part] and not next(record[part]) then
         shown[part] = json.object()

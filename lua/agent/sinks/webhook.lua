@@ -1,8 +1,8 @@
 --- `agent.sink.webhook`: a request for each alert that fires or resolves.
 local endpoint = require("agent.push.endpoint")
 local json = require("agent.json")
-local merged = require("agent.merged")
 local options = require("agent.options")
+local outgoing = require("agent.formats.outgoing")
 local push = require("agent.push")
 local text = require("core.text")
 
@@ -20,13 +20,14 @@ local PROTOCOL = {
 
 --- One line for a chat, in which a process named `<!channel>` or `@everyone` calls nobody.
 ---@param alert table
+---@param host string
 ---@return string
-local function chat_line(alert)
+local function chat_line(alert, host)
   local line = ("%s: %s%s on %s%s"):format(
     alert.state:upper(),
     alert.name,
     alert.group and (" (%s)"):format(alert.group) or "",
-    alert.host,
+    host,
     alert.summary and ": " .. alert.summary or ""
   )
   line = text.cut(text.printable(line), MAX_TEXT_COLUMNS)
@@ -37,9 +38,8 @@ end
 ---@param runtime agent.SinkRuntime
 ---@return table
 local function alert_from(record, runtime)
-  local labels = json.object(merged(runtime.labels, record.labels))
-  local alert = merged(record, { labels = labels, host = runtime.world.hostname() })
-  alert.text = chat_line(alert)
+  local alert, host = outgoing.for_json(record, runtime.labels), runtime.world.hostname()
+  alert.labels, alert.host, alert.text = json.object(alert.labels), host, chat_line(record, host)
   return alert
 end
 
