@@ -136,6 +136,14 @@ describe("agent check", function()
     assert.same({}, { (io.open(path)), root.status })
   end)
 
+  it("warns of a sink's file that `run` would refuse to start without", function()
+    local source = 'agent.sink.otlp { url = "http://127.0.0.1:%d", token_file = %q }'
+    local child = run("check", rig.policy(source:format(rig.free_port(), rig.folder() .. "/token")))
+    assert.equal(0, child.status)
+    assert.matches("warn +otlp sink: cannot use the token_file .*no such file", child.stderr)
+    assert.matches("loads, but would not start here\n$", child.stdout)
+  end)
+
   it("fails when a selector's function does", function()
     local child =
       run("check", rig.policy("agent.track('a', { where = function(p) return p.rs end })"))

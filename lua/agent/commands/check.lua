@@ -82,11 +82,16 @@ local function run(given, settings)
   if ok then
     describe(runtime, actions)
   end
+  -- Only a warning: a policy is often checked where its secrets are not.
+  local obstacles = ok and runtime.sinks:check() or {}
+  for _, obstacle in ipairs(obstacles) do
+    runtime.log:warn(obstacle)
+  end
   runtime:close()
   if not ok or runtime.error_count > 0 then
     return nil, problem or ("%s loads, but its functions fail"):format(given.policy)
   end
-  say("%s is fine", given.policy)
+  say(obstacles[1] and "%s loads, but would not start here" or "%s is fine", given.policy)
   return 0
 end
 

@@ -48,9 +48,13 @@ function PushSink:stop_reminding()
   end
 end
 
+function PushSink:check()
+  return self.job.route.check and self.job.route.check()
+end
+
 function PushSink:open()
   if not self.job.runtime.world.rehearse then
-    local problem = self.job.route.check and self.job.route.check()
+    local problem = self:check()
     if problem then
       return nil, problem
     end

@@ -29,10 +29,11 @@ meter.describe(sinks.DROPPED, "Lines, points, records or alerts that a sink lost
 ---@field repeats_alerts boolean?  with its first sample it also gets the alerts that fire already
 ---@field new fun(runtime: agent.SinkRuntime, options: table): agent.Sink  acquires nothing
 
---- None of these may wait. Only `describe` is called before `open` has succeeded.
+--- None of these may wait. Only `describe` and `check` are called before `open` has succeeded.
 ---@class agent.Sink
 ---@field key string  its destination: across a reload, it succeeds the sink of its kind with that key
 ---@field describe fun(self: any): string
+---@field check (fun(self: any): string?)?  what would make `open` fail, found without acquiring
 ---@field open fun(self: any, has_predecessor: boolean): true?, string?  leaves what it will adopt
 ---@field adopt fun(self: any, predecessor: any)  takes what it holds and has yet to send
 ---@field write fun(self: any, records: table[], sample: table?)
@@ -155,6 +156,17 @@ function Sinks:describe()
     )
   end
   return lines
+end
+
+--- What would keep them from starting, as far as that shows without opening anything.
+---@return string[]
+function Sinks:check()
+  local problems = {}
+  for _, entry in ipairs(self.declared) do
+    local problem = entry.sink.check and entry.sink:check()
+    problems[#problems + 1] = problem and ("%s: %s"):format(entry.what, problem) or nil
+  end
+  return problems
 end
 
 --- Pairs sinks that have the same key, in the order of their declaration.
