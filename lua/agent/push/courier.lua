@@ -137,6 +137,9 @@ function Courier:attempt()
   local parcel = assert(self.backlog:take())
   self.parcel = parcel
   local carrier = task.start(self.job.route.transmit, function(ok, result)
+    if not ok then
+      self.job.runtime.meter:add("agent_errors_total", 1, { ["in"] = self.job.name .. " sink" })
+    end
     -- What ran may have closed this sink.
     if self.parcel == parcel then
       self.parcel, self.task = nil, nil
