@@ -171,6 +171,7 @@ describe("agent eval", function()
 
   it("gives one line for an error", function()
     assert_refused(run("eval", "1 + agent.bytes('lots')"), 1, "eval:1: the argument must be a size")
+    assert_refused(run("eval", "error('interrupted')"), 1, "agent: interrupted")
   end)
 end)
 

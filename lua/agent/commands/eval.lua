@@ -9,6 +9,8 @@ local stopping = require("agent.commands.stopping")
 local task = require("agent.task")
 
 local INTERRUPTED, WRONG_USAGE = 130, 2
+--- What a busy chunk throws at a signal. A bare "interrupted" could be an error of its own.
+local SIGNALLED = "interrupted by a signal to agent eval"
 
 local function declare(command)
   command:argument("chunk", "An expression, or statements."):argname("CHUNK"):args("?")
@@ -49,6 +51,7 @@ local function run_here(request, folder, settings)
     return runtime
   end, screen)
   stopping.on_signals(runtime, INTERRUPTED)
+  guard.messages.interrupt = SIGNALLED
   guard.interrupt_on_stop()
   local write_problem
   function screen.on_lost(reason)
@@ -61,7 +64,7 @@ local function run_here(request, folder, settings)
     session:evaluate(request, finish)
   end)
   session:close()
-  if sessions.is_interruption(problem) then
+  if problem and problem:find(SIGNALLED, 1, true) then
     runtime:request_stop(INTERRUPTED)
     problem = nil
   end

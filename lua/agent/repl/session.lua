@@ -9,6 +9,8 @@ local task = require("agent.task")
 local session = {}
 
 session.INTERRUPTED = "interrupted"
+--- An expression is a tail call, so `error` in it blames the line here that runs it.
+local OWN_POSITION = "^<builtin>/agent/repl/session%.lua:%d+: "
 
 --- Whoever types os.exit() at an attached prompt means to leave, and not to end the agent.
 local GUEST_OS = setmetatable({
@@ -66,13 +68,6 @@ function session.compile(code, name, globals)
   local is_incomplete = (as_expression or ""):find("'<eof>'$") or as_statements:find("'<eof>'$")
   local is_statement = not as_expression or code:find("^%s*[%a_]")
   return nil, is_statement and as_statements or as_expression, is_incomplete ~= nil
-end
-
---- Whether Ctrl-C was the cause, in a wait or in a busy line.
----@param problem string?
----@return boolean
-function session.is_interruption(problem)
-  return problem == session.INTERRUPTED or (problem or ""):find(": interrupted$") ~= nil
 end
 
 --- Several values make a list in JSON. Nils at the end are left out, as they mean "no problem".
@@ -187,7 +182,7 @@ function Session:evaluate(request, done)
     if ok then
       self.screen:write(result)
     end
-    done(not ok and result or nil)
+    done(not ok and result:gsub(OWN_POSITION, "") or nil)
   end
   function line.close()
     finish(false, "the policy has stopped, or was reloaded")
