@@ -66,6 +66,18 @@ describe("a runtime", function()
     assert.same({ "event", "deploy", { 1 } }, { record.type, record.what, record.ids })
   end)
 
+  it("keeps an event's empty objects apart from its empty lists", function()
+    local object = own.json.object
+    own.emit { time = 1, a = object(), b = { {}, object() }, c = { [5] = object() } }
+    local record = rig.eventually("the event", function()
+      return watcher.records and watcher.records[1]
+    end)
+    assert.equal(
+      '{"a":{},"b":[[],{}],"c":{"5":{}},"time":1,"type":"event"}',
+      own.json.encode(record)
+    )
+  end)
+
   it("closes a sample without waiting for a handler, which runs once at a time", function()
     local calls, others = 0, 0
     own.on("sample", function()
