@@ -70,6 +70,18 @@ describe("sinks", function()
     assert.matches(rig.is_windows and "no such file" or "not a directory", runtime.logged)
   end)
 
+  it("count each file's drops under a name of its own", function()
+    sinks.api.jsonl { path = path }
+    sinks.api.jsonl { path = path .. "2" }
+    sinks.api.jsonl { path = path .. "3", name = "audit" }
+    assert(sinks:start())
+    sinks:write { event("a") }
+    support.flush(sinks)
+    for _, name in ipairs { "jsonl", "jsonl_2", "audit" } do
+      assert.equal(0, support.figure(runtime, "dropped_total", name))
+    end
+  end)
+
   it("say in one line why a file cannot be opened", function()
     sinks.api.jsonl { path = path .. "/x" }
     assert.same(

@@ -5,7 +5,7 @@ local outlet = {}
 
 ---@class agent.Outlet: agent.Sink
 ---@field runtime agent.SinkRuntime
----@field kind string
+---@field name string
 ---@field path string?
 ---@field output agent.Output
 ---@field render fun(self: agent.Outlet, records: table[], sample: table?): string
@@ -16,11 +16,11 @@ Outlet.__index = Outlet
 function Outlet:report()
   local lost, problem = self.output:report()
   local log, target = self.runtime.log, self.path or "stdout"
-  self.runtime.meter:add(sinks.DROPPED, lost, { sink = self.kind })
+  self.runtime.meter:add(sinks.DROPPED, lost, { sink = self.name })
   if problem then
-    log:problem(self, "%s sink: cannot write to %s: %s; dropping lines", self.kind, target, problem)
+    log:problem(self, "%s sink: cannot write to %s: %s; dropping lines", self.name, target, problem)
   else
-    log:recovered(self, "%s sink: writing to %s again", self.kind, target)
+    log:recovered(self, "%s sink: writing to %s again", self.name, target)
   end
 end
 
@@ -61,12 +61,12 @@ function Outlet:close()
 end
 
 ---@param runtime agent.SinkRuntime
----@param kind string
+---@param name string  in the log and in its figures
 ---@param path string?  nil for stdout
 ---@param render fun(self: agent.Outlet, records: table[], sample: table?): string  gives whole lines
 ---@return agent.Sink
-function outlet.new(runtime, kind, path, render)
-  local self = { key = path or "", runtime = runtime, kind = kind, path = path, render = render }
+function outlet.new(runtime, name, path, render)
+  local self = { key = path or "", runtime = runtime, name = name, path = path, render = render }
   return setmetatable(self, Outlet)
 end
 

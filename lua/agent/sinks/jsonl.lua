@@ -32,14 +32,15 @@ end
 
 ---@type agent.SinkKind
 return {
-  options = { path = options.name, format = options.one_of("records", "nomad") },
+  options = { name = options.name, path = options.name, format = options.one_of("records", "nomad") },
   new = function(runtime, given)
     local line_of = given.format == "nomad" and nomad_line or native_line
-    return outlet.new(runtime, "jsonl", given.path, function(_, records, sample)
+    local what = given.name .. " sink"
+    return outlet.new(runtime, given.name, given.path, function(_, records, sample)
       local lines = {}
       for _, record in ipairs(records) do
         -- An event that JSON cannot hold costs only itself.
-        local ok, line = runtime:call("jsonl sink", line_of, record, runtime.labels, sample)
+        local ok, line = runtime:call(what, line_of, record, runtime.labels, sample)
         lines[#lines + 1] = ok and line or nil
       end
       lines[#lines + 1] = ""
