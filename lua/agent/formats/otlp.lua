@@ -63,7 +63,7 @@ local function metric_of(family)
   return metric
 end
 
----@param one agent.Series
+---@param one agent.PushedSeries
 ---@param family agent.Family
 ---@param set agent.LabelSet
 local function introduce(one, family, set)
@@ -75,7 +75,7 @@ local function introduce(one, family, set)
 end
 
 --- A metric's points stand together, though some come from several families.
----@return agent.Series[][]
+---@return agent.PushedSeries[][]
 local function by_metric(list, first, last)
   local groups, by_opening = {}, {}
   for index = first, last do
@@ -91,7 +91,7 @@ local function by_metric(list, first, last)
 end
 
 ---@param out string.buffer
----@param points agent.Series[]
+---@param points agent.PushedSeries[]
 ---@param start string  for a sum that begins now
 ---@param ending string
 local function put_points(out, points, start, ending)

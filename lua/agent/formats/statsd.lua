@@ -47,7 +47,7 @@ local as_tags = series.remember(function(set)
 end)
 
 --- A counter goes out as its growth, of which nothing is known when it is first seen.
----@param one agent.Series
+---@param one agent.PushedSeries
 ---@return number?
 local function amount_of(one)
   local value, previous = assert(one.value), one.previous

@@ -33,14 +33,14 @@ meter.describe(QUEUED, "The size of what a sink has yet to deliver.")
 ---@field pace number?  seconds between two parcels
 ---@field runs_policy boolean?  `transmit` cannot outlive its runtime
 
----@class agent.Assignment
+---@class agent.CourierJob
 ---@field runtime agent.SinkRuntime
 ---@field name string
 ---@field route agent.Route
 ---@field queue_size number
 
 ---@class agent.Courier
----@field private job agent.Assignment
+---@field private job agent.CourierJob
 ---@field private backlog agent.Backlog
 ---@field private parcel agent.Parcel?  the one on its way, which is not in the backlog meanwhile
 ---@field private task agent.Task?  that carries it
@@ -203,7 +203,7 @@ function Courier:announce()
 end
 
 --- Goes on for another runtime. A request that is out stays out, so that nothing arrives twice.
----@param job agent.Assignment
+---@param job agent.CourierJob
 function Courier:reassign(job)
   if self.job.route.runs_policy then
     self:recall()
@@ -232,7 +232,7 @@ function Courier:close()
   end
 end
 
----@param job agent.Assignment
+---@param job agent.CourierJob
 ---@return agent.Courier
 function courier.new(job)
   return setmetatable({

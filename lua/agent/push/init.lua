@@ -14,7 +14,7 @@ local QUEUE_BYTES = 8 * 2 ^ 20
 ---@field remind_every number?
 
 ---@class agent.PushSink: agent.Sink
----@field job agent.Assignment
+---@field job agent.CourierJob
 ---@field packer agent.Packer
 ---@field courier agent.Courier
 ---@field memory table

@@ -10,19 +10,19 @@ local series = {}
 local PER_PARCEL = 5000
 local SERIES_FIELDS = 9
 
----@class agent.Series
+---@class agent.PushedSeries
 ---@field head string  the format's spelling of its name and labels
 ---@field kind "gauge"|"counter"
 ---@field value number?  nil in the sample that it is first missing from
 ---@field previous number?
 ---@field package round integer
 ---@field package key string
----@field package siblings table<string, agent.Series>  those of its metric, by key
+---@field package siblings table<string, agent.PushedSeries>  those of its metric, by key
 ---@field [string] any  the format's own
 
 ---@class agent.SeriesFormat
----@field introduce fun(one: agent.Series, family: agent.Family, set: agent.LabelSet)  sets `head`
----@field encode fun(out: string.buffer, list: agent.Series[], first: integer, last: integer, ms: integer): integer  gives how many it wrote
+---@field introduce fun(one: agent.PushedSeries, family: agent.Family, set: agent.LabelSet)  sets `head`
+---@field encode fun(out: string.buffer, list: agent.PushedSeries[], first: integer, last: integer, ms: integer): integer  gives how many it wrote
 ---@field marks_ends boolean?  it also gets the series that have ended
 ---@field names_instance boolean?  the label `instance` is the host's name, unless the policy sets it
 ---@field per_parcel integer?
@@ -34,7 +34,7 @@ local out = buffer.new()
 ---@param memory table
 ---@param families agent.Family[]
 ---@param format agent.SeriesFormat
----@return agent.Series[]
+---@return agent.PushedSeries[]
 local function follow(memory, families, format)
   local known, by_name, list, count = memory.by_name or {}, {}, {}, 0
   local round = (memory.round or 0) + 1
