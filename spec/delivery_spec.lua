@@ -289,7 +289,10 @@ describe("a custom sink", function()
     }, seen)
     assert.same({ team = "edge" }, tree.labels)
     assert.matches("mine sink: .*broken.*not now.*again", runtime.logged)
-    assert.equal(1, runtime.meter:figure("agent_errors_total", "counter", { ["in"] = "mine sink" }).value)
+    assert.equal(
+      1,
+      runtime.meter:figure("agent_errors_total", "counter", { ["in"] = "mine sink" }).value
+    )
   end)
 
   it("may close itself as it writes", function()

@@ -29,7 +29,7 @@ function support.new(changes)
   local runtime = {
     logged = "",
     meter = require("agent.meter").new(),
-    alerts = require("agent.alert.all").new({}),
+    alerts = require("agent.alert.all").new {},
     world = setmetatable(changes or {}, { __index = world }),
   }
   runtime.log = require("agent.log").new {

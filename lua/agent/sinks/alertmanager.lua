@@ -16,8 +16,7 @@ local VALID_PERIODS = 4
 ---@param global table<string, string>
 ---@return table
 local function alert_from(record, global)
-  local labels =
-    merged(global, record.labels, { alertname = record.name, group = record.group })
+  local labels = merged(global, record.labels, { alertname = record.name, group = record.group })
   for name, value in pairs(labels) do
     labels[name] = text.distinct(tostring(value))
   end

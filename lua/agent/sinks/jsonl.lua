@@ -26,13 +26,18 @@ local function nomad_line(record, global, sample)
   if record.type == "host" then
     return nomad.host(record, sample, { Labels = outgoing.labelled(record, global).labels })
   elseif record.type == "tree" and not record.group then
-    return nomad.tree(record, sample, { Name = record.name, Labels = outgoing.labelled(record, global).labels })
+    local labels = outgoing.labelled(record, global).labels
+    return nomad.tree(record, sample, { Name = record.name, Labels = labels })
   end
 end
 
 ---@type agent.SinkKind
 return {
-  options = { name = options.name, path = options.name, format = options.one_of("records", "nomad") },
+  options = {
+    name = options.name,
+    path = options.name,
+    format = options.one_of("records", "nomad"),
+  },
   new = function(runtime, given)
     local line_of = given.format == "nomad" and nomad_line or native_line
     local what = given.name .. " sink"
