@@ -154,6 +154,16 @@ describe("an alert", function()
     assert.is_false(sim:firing("hot"))
   end)
 
+  it("reaches the sinks behind more events than there is room for", function()
+    local sim = simulated.policy([[
+      agent.configure { budgets = { time = 60 } }
+      agent.on("sample", function() for _ = 0, 100000 do agent.emit { a = 1 } end end)
+      agent.alert("always", { when = function() return true end })]])
+    sim:advance(1)
+    assert.same({ "firing" }, alerts(sim))
+    assert.equal(1, metric(sim, "agent_records_refused_total"))
+  end)
+
   it("fires in spite of a summary that throws", function()
     local sim = hot("summary = function(tree) return tree.rsss end", nil, { strict = false })
     worker(sim, 100, 200)

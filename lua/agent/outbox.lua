@@ -3,6 +3,7 @@ local meter = require("agent.meter")
 
 local outbox = {}
 
+--- Of each type, so that a flood of events costs no alert.
 local MAX_RECORDS = 100000
 
 meter.describe("agent_records_refused_total", "Metrics and events over the limit for one sample.")
@@ -11,6 +12,7 @@ meter.describe("agent_records_refused_total", "Metrics and events over the limit
 ---@field private runtime agent.Runtime
 ---@field private metrics table[]
 ---@field private urgent table[]
+---@field private counts table<string, integer>  of those that wait, by type
 ---@field private heir agent.Outbox?
 ---@field private cancel_flush fun()?
 local Outbox = {}
@@ -21,14 +23,15 @@ function Outbox:add(record)
   if self.heir then
     return record.type ~= "metric" and self.heir:add(record)
   end
-  local runtime = self.runtime
-  local waiting = record.type == "metric" and self.metrics or self.urgent
-  if #waiting >= MAX_RECORDS then
+  local runtime, kind = self.runtime, record.type
+  local count = self.counts[kind] or 0
+  if count >= MAX_RECORDS then
     runtime.meter:add("agent_records_refused_total")
-    runtime.log:problem(self, "more than %d %ss at once; leaving some out", #waiting, record.type)
+    runtime.log:problem(self, "more than %d %ss at once; leaving some out", count, kind)
     return
   end
-  waiting[#waiting + 1] = record
+  local waiting = kind == "metric" and self.metrics or self.urgent
+  waiting[#waiting + 1], self.counts[kind] = record, count + 1
   -- Not at once: it may come from a sink's own filter, and a burst makes one write.
   if waiting == self.urgent and #waiting == 1 then
     runtime:when_started(function()
@@ -46,7 +49,7 @@ function Outbox:take_urgent()
   if self.cancel_flush then
     self.cancel_flush()
   end
-  self.urgent, self.cancel_flush = {}, nil
+  self.urgent, self.counts, self.cancel_flush = {}, { metric = #self.metrics }, nil
   return urgent
 end
 
@@ -82,7 +85,7 @@ end
 ---@param runtime agent.Runtime
 ---@return agent.Outbox
 function outbox.new(runtime)
-  return setmetatable({ runtime = runtime, metrics = {}, urgent = {} }, Outbox)
+  return setmetatable({ runtime = runtime, metrics = {}, urgent = {}, counts = {} }, Outbox)
 end
 
 return outbox
