@@ -1,5 +1,6 @@
 local rig = require("spec.support.rig")
 local watch = require("spec.support.watch")
+local work = require("spec.support.work")
 
 describe("a runtime", function()
   local watcher, own
@@ -129,6 +130,26 @@ describe("a runtime", function()
     watcher.runtime:close()
     rig.pause(0.03)
     assert.is_false(ran)
+  end)
+
+  it("looks for the nearest name once, however many processes meet the same slip", function()
+    local process = own.snapshot({ over = 0 }):all()[1]
+    local function slip(name)
+      return select(2, pcall(function()
+        return process[name]
+      end))
+    end
+    assert.matches('did you mean "rss"', slip("rsss"))
+    local first = work(function()
+      slip("cpu_precent")
+    end)
+    local next_ten = work(function()
+      for _ = 1, 10 do
+        slip("cpu_precent")
+      end
+    end)
+    assert.is_true(next_ten < first, next_ten .. " against " .. first)
+    assert.matches('did you mean "cpu_percent"', slip("cpu_precent"))
   end)
 
   it("keeps each policy's globals to itself", function()

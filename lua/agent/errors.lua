@@ -86,6 +86,23 @@ function errors.show(value)
     or "a " .. kind
 end
 
+--- A slip in a `where` comes up again for each process, and a search takes a millisecond.
+local last = {}
+
+---@param name any
+---@param names string[]
+---@return string
+local function hint_for(name, names)
+  local listed = table.concat(names, ", ")
+  if name ~= last.name or listed ~= last.listed then
+    local guess = type(name) == "string" and nearest(name, names)
+    local hint = guess and (' (did you mean "%s"?)'):format(guess)
+      or #names > 0 and (" (known: %s)"):format(listed)
+    last = { name = name, listed = listed, hint = hint or "" }
+  end
+  return last.hint
+end
+
 --- Throws for a name that is not among the keys of `known`, and offers the nearest that is.
 ---@param what string  such as "selector key"
 ---@param name any
@@ -96,10 +113,7 @@ function errors.unknown(what, name, known)
     names[#names + 1] = type(key) == "string" and key or nil
   end
   table.sort(names)
-  local guess = type(name) == "string" and nearest(name, names)
-  local hint = guess and (' (did you mean "%s"?)'):format(guess)
-    or #names > 0 and (" (known: %s)"):format(table.concat(names, ", "))
-  errors.misuse("unknown %s %s%s", what, errors.show(name), hint or "")
+  errors.misuse("unknown %s %s%s", what, errors.show(name), hint_for(name, names))
 end
 
 --- Each coroutine.wrap that an error passes through puts its own position in front.
