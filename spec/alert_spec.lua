@@ -304,6 +304,25 @@ describe("an alert's actions", function()
     assert.same({}, sim.runtime.alerts.all[1].memory.instances)
   end)
 
+  it("leave out a group that recovered while it waited for a worker, until it relapses", function()
+    local sim = hot(
+      'resolve_after = "5m", on_fire = function(g) agent.exec { g.key } agent.sleep(30) end',
+      'by = "root"'
+    )
+    for pid = 101, 109 do
+      worker(sim, pid, 200)
+    end
+    sim:advance(1)
+    for pid = 101, 109 do
+      worker(sim, pid, 50)
+    end
+    sim:advance("2m")
+    assert.equal(8, #sim.actions)
+    worker(sim, 109, 200)
+    sim:advance(5)
+    assert.same({ 9, "run 109" }, { #sim.actions, actions(sim)[9] })
+  end)
+
   it("are not repeated because they threw", function()
     local sim =
       hot('on_fire = function() agent.exec { "half" } error("oops") end', nil, { strict = false })

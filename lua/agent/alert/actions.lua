@@ -39,13 +39,11 @@ end
 ---@return boolean
 function Actions:is_due(instance, now)
   local given = self.alert.options
-  if not given.on_fire or instance.state ~= "firing" then
+  if not given.on_fire or instance.state ~= "firing" or instance.false_at then
     return false
   end
   return instance.attempts == 0
-    or given.retry ~= nil
-      and not instance.false_at
-      and actions.has_lasted(instance.acted_at, now, given.retry)
+    or given.retry ~= nil and actions.has_lasted(instance.acted_at, now, given.retry)
 end
 
 --- How many more calls of `on_fire` the limit allows now.
