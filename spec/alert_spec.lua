@@ -380,6 +380,36 @@ describe("alerts that are adopted", function()
     end
   end)
 
+  it("give an on_resolve that is still owed its subject", function()
+    for watched, expected in pairs {
+      ['agent.track("web", {})'] = "tree",
+      ['agent.track("web", {}, { by = "name" })'] = "tree",
+      ['agent.series("web", function() return { one = {} } end)'] = "group",
+      ["nil"] = "sample",
+    } do
+      local source = ([[
+        agent.alert("hot", {
+          watch = %s,
+          when = function() return is_hot end,
+          on_fire = function() agent.sleep(20) end,
+          on_resolve = function(subject) got = subject end,
+        })]]):format(watched)
+      local old, new = simulated.policy(source), simulated.policy(source)
+      worker(old, 100, 200)
+      worker(new, 100, 200)
+      old.globals.is_hot = true
+      old:advance(5)
+      old.globals.is_hot = false
+      old:advance(5)
+      succeed(old, new)
+      old:advance(20)
+      new:advance(1)
+      local got, web = new.globals.got, new.agent.trees.web
+      assert.equal(expected, (getmetatable(got) or {}).__name or rawget(got, "host") and "sample")
+      assert.is_true(not web or got == (web.groups and web.groups.nginx or web))
+    end
+  end)
+
   it("resolve if the new policy lacks them", function()
     local old, new = hot(), simulated.policy("")
     worker(old, 100, 200)

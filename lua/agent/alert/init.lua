@@ -333,12 +333,26 @@ function Alert:active()
   return active
 end
 
+--- A sample or a series' group is plain data, and serves on. A tree has an heir.
+---@private
+---@param key any
+---@param former agent.Alert
+---@return table?
+function Alert:inherit_subject(key, former)
+  local watched = self.watched
+  if not watched or watched.kind == "series" then
+    return former.subjects[key]
+  end
+  return key == WHOLE and watched.view or (rawget(watched.view, "groups") or NOTHING)[key]
+end
+
 --- Carries on from where an alert of this name was.
 ---@param former agent.Alert
 function Alert:adopt(former)
   self.memory, former.memory, self.gauge.value = former.memory, { instances = {}, runs = {} }, 0
   self.actions:adopt(former.actions)
-  for _, instance in pairs(self.memory.instances) do
+  for key, instance in pairs(self.memory.instances) do
+    self.subjects[key] = self:inherit_subject(key, former)
     self.gauge.value = self.gauge.value + (instance.state == "firing" and 1 or 0)
     if instance.state == "resolved" then
       self.actions:follow(instance)
