@@ -206,6 +206,32 @@ describe("a /proc of plain files", function()
     assert.matches("\n +5  %?\n", output_of("check"))
   end)
 
+  it("holds the alerts of a stale tree, except those that ask whether it is", function()
+    fake:set(10)
+    local watcher = fake:watch()
+    local own, tree = watcher.agent, watcher:track({ pid = 10 }, { by = "comm" })
+    local function alert(name, hold, field)
+      local function when(group)
+        return group[field]
+      end
+      own.alert(name, { watch = tree, hold = hold, when = when })
+    end
+    local function states()
+      watcher:sample()
+      return { own.alerts()[1].state, own.alerts()[2].state }
+    end
+    alert("up", "20ms", "up")
+    alert("blind", 0, "stale")
+    assert.same({ "pending", "inactive" }, states())
+    assert(os.rename(fake.root, fake.root .. "-away"))
+    rig.pause(0.03)
+    local while_stale = states()
+    assert(os.rename(fake.root .. "-away", fake.root))
+    assert.same({ "pending", "firing" }, while_stale)
+    assert.same({ true, true }, { rawget(tree, "stale"), rawget(tree.groups.fake, "stale") })
+    assert.same({ "firing", "inactive" }, states())
+  end)
+
   it("keeps a tree's figures, and calls them stale, while the table is unreadable", function()
     fake:set(10)
     local watcher = fake:watch()

@@ -296,15 +296,27 @@ function Alert:present_subjects(sample)
   return watched and rawget(watched.view, "groups") or self.whole
 end
 
+--- A stale tree's figures are no ground for a change, unless the condition asks about just that.
+---@private
+---@param subjects table<any, table>
+---@return boolean do_verdicts_count
+function Alert:judge(subjects)
+  local tree = self.watched --[[@as agent.Tree?]]
+  if tree and tree.kind == "tree" and not tree.is_closed and tree.view.stale then
+    return tree:is_stale_read_by(self.test, self, subjects)
+  end
+  self:test(subjects)
+  return true
+end
+
 ---@param sample agent.Sample
 ---@param now number  its time on the monotonic clock
 function Alert:evaluate(sample, now)
   local subjects = self:present_subjects(sample)
-  local round = subjects and self:test(subjects)
-  if not subjects or not round or self.is_closed then
+  if not subjects or not self:judge(subjects) or self.is_closed then
     return
   end
-  local instances = self.memory.instances
+  local round, instances = self.round, self.memory.instances
   for index = 1, round.count do
     local key, verdict = round.keys[index], round.verdicts[index]
     if verdict then

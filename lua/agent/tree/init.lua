@@ -62,6 +62,7 @@ local EVENTS = { start = true, exit = true, group_exit = true, change = true }
 ---@field changes integer
 ---@field shape string?
 ---@field inherited table?  the counters that its books will start from
+---@field on_stale_read fun()?
 ---@field is_heir boolean?  it has yet to measure the books that it took over
 local Tree = {}
 Tree.__index = Tree
@@ -205,11 +206,41 @@ function Tree:measure(update)
   end
 end
 
-function Tree:mark_stale()
-  self.view.stale, self.view.exact = true, false
-  for _, group in ipairs(self.groups and self.groups.all or {}) do
-    group.view.stale, group.view.exact = true, false
+--- Its own view, and those of its groups.
+---@private
+---@return agent.TreeView[]
+function Tree:views()
+  local views = { self.view }
+  for index, group in ipairs(self.groups and self.groups.all or {}) do
+    views[index + 1] = group.view
   end
+  return views
+end
+
+function Tree:mark_stale()
+  for _, figures in ipairs(self:views()) do
+    figures.stale, figures.exact = true, false
+  end
+end
+
+--- For a stale tree. Calls `body`, which must not throw, and gives whether it read `stale`. The
+--- field is taken out meanwhile, so that a read reaches the metatable.
+---@param body function
+---@return boolean
+function Tree:is_stale_read_by(body, ...)
+  local views, is_read = self:views(), false
+  for _, figures in ipairs(views) do
+    figures.stale = nil
+  end
+  function self.on_stale_read()
+    is_read = true
+  end
+  body(...)
+  self.on_stale_read = nil
+  for _, figures in ipairs(views) do
+    figures.stale = rawget(figures, "stale") ~= false
+  end
+  return is_read
 end
 
 --- Nil where there are none.

@@ -140,7 +140,10 @@ function view.metatable(tree, reducer_keys)
     __name = "tree",
     tree = tree,
     __index = function(subject, name)
-      if names[name] then
+      if name == "stale" and tree.on_stale_read then
+        tree.on_stale_read()
+        return true
+      elseif names[name] then
         tree:ensure_baseline()
         return rawget(subject, name)
       end
