@@ -41,6 +41,24 @@ describe("an endless loop", function()
     end)
   end
 
+  it("in the condition of one group leaves the others their turns, as slow ones do", function()
+    local source = [[
+      local groups = agent.series("s", function()
+        local all = {}
+        for key = 1, 12 do all[key] = {} end
+        return all
+      end)
+      agent.alert("slow", { watch = groups, when = function(group)
+        local began = os.clock()
+        while group.key == 3 or os.clock() < began + 0.025 do end
+        return true
+      end })
+      agent.on("sample", function() if #agent.alerts() == 11 then agent.stop(7) end end)]]
+    local agent = start(source, nil, 30)
+    assert.equal(7, agent:wait(60).status, agent.stderr)
+    assert.equal(1, count(agent.stderr, "its 12 groups take turns"), agent.stderr)
+  end)
+
   it("leaves its handler on schedule, and is counted", function()
     local port = rig.free_port()
     local source = [[

@@ -1,9 +1,9 @@
 --- One alert: a condition, and the state that it has put each of its subjects in.
 local actions = require("agent.alert.actions")
-local clear = require("table.clear")
 local errors = require("agent.errors")
 local human = require("agent.human")
 local meter = require("agent.meter")
+local rounds = require("agent.alert.round")
 
 local alert = {}
 
@@ -62,9 +62,8 @@ meter.describe("agent_alert_firing", "Whether the alert fires; with groups, for 
 ---@field subjects table<any, table>  of the instances, as last seen
 ---@field is_closed boolean?
 ---@field actions agent.AlertActions
----@field private what string
 ---@field private whole table<string, table>  the one subject, where there are no groups
----@field private round agent.Round
+---@field package round agent.Round
 ---@field package gauge agent.Figure
 ---@field private changed agent.Instance[]  in this sample
 local Alert = {}
@@ -222,44 +221,6 @@ function Alert:fails_for(instance, subject, now)
   end
 end
 
---- The subjects of one sample. The tables serve again for the next.
----@class agent.Round
----@field keys any[]
----@field subjects table[]
----@field verdicts table<integer, boolean>  a hole where the condition threw
----@field count integer
----@field at integer  the one that is being tested
-
---- One protected call serves all the subjects, up to one that throws.
----@param when function
----@param round agent.Round
-local function test_from(when, round)
-  local subjects, verdicts = round.subjects, round.verdicts
-  for index = round.at, round.count do
-    round.at = index
-    verdicts[index] = not not when(subjects[index])
-  end
-end
-
----@private
----@param subjects table<any, table>  by key
----@return agent.Round
-function Alert:test(subjects)
-  local round, count = self.round, 0
-  clear(round.subjects)
-  clear(round.verdicts)
-  for key, subject in pairs(subjects) do
-    count = count + 1
-    round.keys[count], round.subjects[count] = key, subject
-  end
-  round.count, round.at = count, 0
-  while round.at < count do
-    round.at = round.at + 1
-    self.runtime:call(self.what, test_from, self.options.when, round)
-  end
-  return round
-end
-
 ---@param a agent.Instance
 ---@param b agent.Instance
 ---@return boolean
@@ -303,9 +264,9 @@ end
 function Alert:judge(subjects)
   local tree = self.watched --[[@as agent.Tree?]]
   if tree and tree.kind == "tree" and not tree.is_closed and tree.view.stale then
-    return tree:is_stale_read_by(self.test, self, subjects)
+    return tree:is_stale_read_by(self.round.test, self.round, subjects)
   end
-  self:test(subjects)
+  self.round:test(subjects)
   return true
 end
 
@@ -410,15 +371,13 @@ function alert.new(runtime, name, given)
     name = name,
     options = given,
     watched = given.watch,
-    what = ('the condition of alert "%s"'):format(name),
     memory = { instances = {}, runs = {} },
     subjects = {},
     changed = {},
     whole = {},
-    round = { keys = {}, subjects = {}, verdicts = {} },
     gauge = runtime.meter:figure("agent_alert_firing", "gauge", { alert = name }),
   }, Alert)
-  self.gauge.value, self.actions = 0, actions.new(self)
+  self.gauge.value, self.round, self.actions = 0, rounds.new(self), actions.new(self)
   return self
 end
 
