@@ -256,6 +256,25 @@ describe("across reloads #linux", function()
     assert.same({ 1, 1 }, { running:count("began"), running:count("stopped") })
   end)
 
+  it("events that wait for a handler are delivered, also if their tree is gone", function()
+    local source = [[
+      local script = "for i in 1 2 3 4 5 6; do sleep 0.2 & done; wait"
+      agent.spawn("c", { "sh", "-c", script }):on("exit", function()
+        while not io.open(arg[0] .. ".go") do agent.sleep(0.01) end
+        print("exit")
+      end)]]
+    for _, successor in ipairs { source, "" } do
+      local running = service.start(source)
+      running:until_metrics("the exits", function(values)
+        return values[of_tree("exited_total", "c")] == 7
+      end)
+      running:reload(successor)
+      rig.write(running.policy .. ".go", "")
+      running:stop()
+      assert.equal(7, running:count("exit\n"))
+    end
+  end)
+
   it("modules are read again, and a signal during a slow load brings one more", function()
     local running = service.start("")
     local module = rig.write(running.folder .. "/part.lua", "return 'first'")

@@ -1,4 +1,5 @@
 local rig = require("spec.support.rig")
+local simulated = require("spec.support.simulated")
 local watch = require("spec.support.watch")
 local work = require("spec.support.work")
 
@@ -115,6 +116,21 @@ describe("a runtime", function()
     rig.pause(0.05)
     assert.same({ 3, 1, 3 }, { ticks, once, watcher:own("agent_errors_total") })
     assert.matches("^[^\n]*a timer failed: [^\n]*runtime_spec.lua:%d+: always\n$", watcher.log)
+  end)
+
+  it("gives waiting events their time at a stop, and counts those that are left", function()
+    local sim = simulated.policy([[
+      begun = 0
+      agent.track("all", {}):on("start", function() begun = begun + 1 agent.sleep(1.1) end)]])
+    for _ = 1, 20 do
+      sim:process {}
+    end
+    sim:advance(0.5)
+    sim:close()
+    local what = 'the start handler of tree "all"'
+    assert.equal(11, sim.globals.begun)
+    assert.equal(9, simulated.metric(sim, "agent_handler_skipped_total", what))
+    assert.equal(1, simulated.logged(sim, what .. ": gave up on 9 events"))
   end)
 
   it("leaves nothing running once it is closed", function()

@@ -15,6 +15,7 @@ meter.describe("agent_handler_skipped_total", "Calls left out because the handle
 local BACKLOGS = { skip = 0, queue = 10000 }
 
 ---@class agent.Handler
+---@field what string
 ---@field body function?  nil once closed
 ---@field is_busy boolean?
 ---@field waiting table<integer, { [1]: any }>
@@ -33,11 +34,12 @@ Handlers.__index = Handlers
 ---@return agent.Closable
 function Handlers:add(body)
   options.argument("a handler", body, options.callback)
-  local handler = { body = body, waiting = {}, first = 1, last = 0 }
+  local handler = { what = self.what, body = body, waiting = {}, first = 1, last = 0 }
   self.all = roster.with(self.all, handler)
   return {
     close = function()
       self.all, handler.body = roster.without(self.all, handler), nil
+      self.runtime.backlogs[handler] = nil
     end,
   }
 end
@@ -65,6 +67,7 @@ function Handlers:work(handler)
     self.runtime:spawn_then(on_end, self.what, handler.body, call[1])
   end
   is_looping = false
+  self.runtime.backlogs[handler] = handler.body and handler.first <= handler.last or nil
 end
 
 ---@param argument any
@@ -81,11 +84,27 @@ function Handlers:run(argument)
   end
 end
 
+--- Takes no more calls. Those that wait still have their turn.
+function Handlers:detach()
+  self.all = {}
+end
+
 function Handlers:close()
   for _, handler in ipairs(self.all) do
-    handler.body = nil
+    handler.body, self.runtime.backlogs[handler] = nil, nil
   end
-  self.all = {}
+  self:detach()
+end
+
+--- Gives up the calls that still wait in a runtime, and counts them.
+---@param runtime agent.Runtime
+function handlers.abandon_backlogs(runtime)
+  for handler in pairs(runtime.backlogs) do
+    local left = handler.last - handler.first + 1
+    runtime.meter:add("agent_handler_skipped_total", left, { handler = handler.what })
+    runtime.log:warn("%s: gave up on %d events", handler.what, left)
+    handler.body, runtime.backlogs[handler] = nil, nil
+  end
 end
 
 ---@param runtime agent.Runtime

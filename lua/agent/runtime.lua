@@ -2,6 +2,7 @@
 local alerts = require("agent.alert.all")
 local api = require("agent.api")
 local guard = require("agent.guard")
+local handlers = require("agent.handlers")
 local meter = require("agent.meter")
 local process = require("agent.process")
 local queues = require("agent.queue.all")
@@ -54,6 +55,7 @@ local RETIREMENT = 30
 ---@field error_count integer
 ---@field on_error fun(what: string, message: string)?
 ---@field on_stop_request fun()?
+---@field backlogs table<agent.Handler, true>  the handlers that have calls waiting
 ---@field private tasks table<agent.Task, true>  those that are waiting
 ---@field private on_task_end fun()?
 ---@field private owned table<agent.Closable, true>
@@ -262,20 +264,12 @@ function Runtime:request_stop(status)
   end
 end
 
+--- Asks again whenever a task ends.
 ---@private
----@param tasks table<agent.Task, true>
----@param seconds number
-function Runtime:await(tasks, seconds)
-  local function have_ended()
-    for waiting in pairs(tasks) do
-      if self.tasks[waiting] then
-        return false
-      end
-    end
-    return true
-  end
-  local deadline = self.world.monotonic() + seconds
-  while not have_ended() and self.world.monotonic() < deadline do
+---@param is_done fun(): boolean
+---@param deadline number
+function Runtime:await_until(is_done, deadline)
+  while not is_done() and self.world.monotonic() < deadline do
     local cancel
     task.wait(function(finish)
       self.on_task_end, cancel = finish, self.world.timer(deadline - self.world.monotonic(), finish)
@@ -283,6 +277,20 @@ function Runtime:await(tasks, seconds)
     self.on_task_end = nil
     cancel()
   end
+end
+
+---@private
+---@param tasks table<agent.Task, true>
+---@param seconds number
+function Runtime:await(tasks, seconds)
+  self:await_until(function()
+    for waiting in pairs(tasks) do
+      if self.tasks[waiting] then
+        return false
+      end
+    end
+    return true
+  end, self.world.monotonic() + seconds)
 end
 
 ---@private
@@ -296,10 +304,17 @@ function Runtime:finish(stage)
 end
 
 ---@private
----@param queue_seconds number
-function Runtime:wind_down(queue_seconds)
-  self.queues:drain(queue_seconds)
+---@param seconds number  for the events and the keys that wait
+function Runtime:wind_down(seconds)
+  local deadline = self.world.monotonic() + seconds
+  local function has_caught_up()
+    return next(self.backlogs) == nil
+  end
+  -- Events go first, as their handlers may add keys. Ending the commands brings more of them.
+  self:await_until(has_caught_up, deadline)
+  self.queues:drain(seconds, deadline)
   self:finish("cleanup")
+  self:await_until(has_caught_up, deadline)
   self:await(self.tasks, GRACE.tasks)
   self.sampler.outbox:flush()
   self.sinks:flush(GRACE.sinks)
@@ -327,6 +342,7 @@ function Runtime:close()
   self.state = "closed"
   self.sampler:stop()
   self.queues:close()
+  handlers.abandon_backlogs(self)
   for waiting in pairs(self.tasks) do
     waiting:cancel()
   end
@@ -352,6 +368,7 @@ function runtime.new(world, settings)
     state = "loading",
     error_count = 0,
     tasks = {},
+    backlogs = {},
     owned = {},
     starters = {},
     finishers = { handlers = {}, cleanup = {} },

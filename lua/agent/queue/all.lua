@@ -38,11 +38,11 @@ function Queues:measure()
   end
 end
 
---- Closes them all, and waits until what they hold has run, or `seconds` have passed.
----@param seconds number
-function Queues:drain(seconds)
+--- Closes them all, and waits until what they hold has run, or until `deadline`.
+---@param seconds number  that they were given, for the log
+---@param deadline number
+function Queues:drain(seconds, deadline)
   local world, closed = self.runtime.world, {}
-  local deadline = world.monotonic() + seconds
   self.is_closed = true
   for each in pairs(self.queues) do
     each:close()

@@ -285,6 +285,15 @@ function Tree:copy_figures(from, to)
   end
 end
 
+--- For a reload: no later `close` drops the events that wait for a handler.
+function Tree:detach_handlers()
+  for event, listening in pairs(self.handlers) do
+    if event ~= "change" then
+      (listening --[[@as agent.Handlers]]):detach()
+    end
+  end
+end
+
 function Tree:close_handlers()
   for _, listening in pairs(self.handlers) do
     listening:close()

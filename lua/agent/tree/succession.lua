@@ -79,6 +79,7 @@ function succession.hand_over(new, old)
   return trees,
     function()
       for _, former in ipairs(old) do
+        former:detach_handlers()
         if inherited[former] then
           step_down(former)
         else
