@@ -72,6 +72,21 @@ watch.for_each_source("agent.spawn", function(source)
     end)
   end)
 
+  it("tells of the command's exit before it stops, though its last record comes late", function()
+    local tree, exits = watcher.agent.spawn("job", puppet.argv("pause")), 0
+    tree:on("exit", function()
+      exits = exits + 1
+    end)
+    -- A scan that found it a zombie would not need that record.
+    watcher:sample()
+    tree:signal("KILL")
+    rig.eventually("its status", function()
+      return tree.status
+    end)
+    watcher.runtime:stop()
+    assert.equal(1, exits)
+  end)
+
   it("starts nothing once the agent is stopping", function()
     local own, outcome = watcher.agent, nil
     own.on("stop", function()

@@ -5,6 +5,8 @@ commands.POLL_SECONDS = 0.05
 local DEFAULT_STOP_TIMEOUT = 5
 --- A tree that forks while it is being killed needs more than one.
 local KILL_ROUNDS = 20
+--- A little more than the ledger waits for a process's last record.
+local LAST_RECORD_SECONDS = 2.5
 
 ---@class agent.SpawnedCommand
 ---@field pid integer
@@ -17,6 +19,13 @@ local KILL_ROUNDS = 20
 local Command = {}
 Command.__index = Command
 
+--- Waits a moment, for newer figures.
+---@param runtime agent.Runtime
+local function poll(runtime)
+  runtime:sleep(commands.POLL_SECONDS)
+  runtime.tracker:update(false)
+end
+
 --- Waits until the tree is empty, or `seconds` have passed.
 ---@param spawned agent.Tree
 ---@param seconds number
@@ -25,10 +34,19 @@ local function await_end(spawned, seconds)
   local runtime = spawned.runtime
   local deadline = runtime.world.monotonic() + seconds
   repeat
-    runtime:sleep(commands.POLL_SECONDS)
-    runtime.tracker:update(false)
+    poll(runtime)
   until spawned.view.processes == 0 or runtime.world.monotonic() >= deadline
   return spawned.view.processes == 0
+end
+
+--- With bpf, an exit is told only with the last record, which comes after the process has gone.
+---@param spawned agent.Tree
+local function await_exits(spawned)
+  local runtime = spawned.runtime
+  local deadline = runtime.world.monotonic() + LAST_RECORD_SECONDS
+  while spawned:owes_exits() and runtime.world.monotonic() < deadline do
+    poll(runtime)
+  end
 end
 
 ---@param spawned agent.Tree
@@ -69,6 +87,7 @@ function Command:hand_to(tree)
   tree.view.pid, tree.view.status = self.pid, self.status
   self.at_stop = tree.runtime:when_stopping("cleanup", "stopping a command", function()
     self:finish()
+    await_exits(tree)
   end)
   function tree.wind_down(leave)
     tree.runtime:spawn("stopping a command", function()

@@ -277,6 +277,13 @@ function Tree:on(event, body)
   return self.handlers[event]:add(body)
 end
 
+--- Whether a handler has yet to hear of some member's exit.
+---@return boolean
+function Tree:owes_exits()
+  local is_heard = not (self.handlers.exit:is_empty() and self.handlers.group_exit:is_empty())
+  return is_heard and not self.is_new and self.books:occupancy() > 0
+end
+
 ---@param from table
 ---@param to table
 function Tree:copy_figures(from, to)
