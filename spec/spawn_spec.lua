@@ -96,6 +96,25 @@ watch.for_each_source("agent.spawn", function(source)
     assert.same({ nil, 'cannot start sleep for tree "again": the policy is stopping' }, outcome)
   end)
 
+  it("shares its scans among the commands that it is stopping", function()
+    local tracker, scans, output = watcher.runtime.tracker, 0, rig.folder() .. "/output"
+    for job = 1, 8 do
+      local argv = puppet.argv("ignore-term say ready pause")
+      watcher.agent.spawn("job" .. job, argv, { stop_timeout = 1, output = output })
+    end
+    rig.eventually("all to be ready", function()
+      return select(2, rig.read(output):gsub("ready", "")) == 8
+    end)
+    local scan = tracker.scan
+    function tracker.scan(...)
+      scans = scans + 1
+      return scan(...)
+    end
+    watcher.runtime:stop()
+    -- One for each TERM and each exit, and twenty a second.
+    assert.is_true(scans < 70, scans .. " scans")
+  end)
+
   it("is stopped with the agent: TERM, then KILL for what ignores it", function()
     local policy = rig.policy([[
       agent.spawn("job", { ... }, { stop_timeout = "300ms" })

@@ -269,6 +269,16 @@ function Tracker:update(is_sample, holds_events)
   end
 end
 
+--- Scans now, unless there has been a scan after `time`.
+---@param time number  on the monotonic clock
+function Tracker:update_unless_after(time)
+  if self.heir then
+    self.heir:update_unless_after(time)
+  elseif not self.scanned_at or self.scanned_at <= time then
+    self:update(false)
+  end
+end
+
 --- Takes over the ledger, and each tree from the one of its name. Those with no heir are closed.
 ---@param old agent.Tracker
 function Tracker:adopt(old)

@@ -19,11 +19,12 @@ local LAST_RECORD_SECONDS = 2.5
 local Command = {}
 Command.__index = Command
 
---- Waits a moment, for newer figures.
+--- Waits a moment, for newer figures. One scan serves all the commands that wait.
 ---@param runtime agent.Runtime
 local function poll(runtime)
+  local since = runtime.world.monotonic()
   runtime:sleep(commands.POLL_SECONDS)
-  runtime.tracker:update(false)
+  runtime.tracker:update_unless_after(since)
 end
 
 --- Waits until the tree is empty, or `seconds` have passed.
