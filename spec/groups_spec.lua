@@ -1,5 +1,8 @@
 local fake_proc = require("spec.support.fake_proc")
+local runtimes = require("agent.runtime")
+local simulated = require("spec.support.simulated")
 local watch = require("spec.support.watch")
+local work = require("spec.support.work")
 
 describe("a tree's groups", function()
   local fake, watcher, skipped
@@ -123,5 +126,41 @@ describe("a tree's groups", function()
   it("stay out of the sinks with export = false", function()
     watcher:track({}, { by = "name", export = false })
     assert.equal("host", watcher:sample()[1].type)
+  end)
+end)
+
+describe("the groups of a large tree", function()
+  local function staged(count)
+    local sim = simulated.policy([[tree = agent.track("t", { name = "job" }, { by = "root" })]])
+    for pid = 101, 100 + count do
+      sim:process { pid = pid, name = "job" }
+      sim:process { pid = pid + 1000, ppid = pid }
+    end
+    sim:advance(1)
+    return sim, sim.globals.tree
+  end
+
+  it("give their roots at a cost that is linear in their number", function()
+    local function cost(count)
+      local _, tree = staged(count)
+      return work(function()
+        for key, group in pairs(tree.groups) do
+          local roots = group:roots()
+          assert(#roots == 1 and roots[1].pid == key)
+        end
+      end)
+    end
+    assert.is_true(cost(400) < 6 * cost(100))
+  end)
+
+  it("give their own members to an action that outlasts a reload", function()
+    local sim, old = staged(3)
+    local heir = runtimes.new(sim.runtime.world)
+    heir.api.track("t", { name = "job" }, { by = "root" })
+    assert(heir:start(sim.runtime))
+    assert.equal(2, #old.groups[102]:members())
+    sim:exit(101)
+    sim:advance(1)
+    assert.same({ 102, 1102 }, watch.pids(old.groups[102]:members()))
   end)
 end)

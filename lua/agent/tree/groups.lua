@@ -16,6 +16,7 @@ local EXPIRY_SECONDS = 60
 ---@field empty_since number?
 ---@field has_been_up boolean?
 ---@field indexes integer[]?  of its members among the tree's
+---@field root_indexes integer[]?  the same, of its roots
 
 ---@class agent.Groups
 ---@field views table<any, agent.TreeView>  `tree.groups`
@@ -165,22 +166,35 @@ function Groups:measure(update)
   self.all = kept
 end
 
---- Where a group's members stand among the tree's. One pass serves all groups until the next update.
----@param group agent.Group
----@return integer[]
-function Groups:indexes_of(group)
-  if not group.indexes then
-    local by_number = {}
-    for _, each in ipairs(self.all) do
-      each.indexes = {}
-      by_number[each.number] = each.indexes
-    end
-    for index, number in ipairs((self.tree.books:places())) do
-      local indexes = by_number[number] or {}
-      indexes[#indexes + 1] = index
+--- One pass serves all groups until the next update.
+---@private
+function Groups:index()
+  local by_number, numbers, roots = {}, self.tree.books:places()
+  for _, group in ipairs(self.all) do
+    by_number[group.number], group.indexes, group.root_indexes = group, {}, {}
+  end
+  for index, number in ipairs(numbers) do
+    if by_number[number] then
+      table.insert(by_number[number].indexes, index)
     end
   end
-  return group.indexes
+  for _, index in ipairs(roots) do
+    if by_number[numbers[index]] then
+      table.insert(by_number[numbers[index]].root_indexes, index)
+    end
+  end
+end
+
+--- Where a group stands among the tree's members.
+---@param group agent.Group
+---@return integer[] members
+---@return integer[] roots
+function Groups:indexes_of(group)
+  -- After a reload the books move on with the heir, and no update tells this tree.
+  if not group.indexes or self.tree.is_closed then
+    self:index()
+  end
+  return group.indexes, group.root_indexes
 end
 
 --- Forgets all groups, as for new books.

@@ -149,7 +149,7 @@ function Tree:run_reducers(update)
   end
   self:reduce(self.view, nil, members)
   for _, group in ipairs(self.groups and self.groups.all or {}) do
-    self:reduce(group.view, self.groups:indexes_of(group), members)
+    self:reduce(group.view, (self.groups:indexes_of(group)), members)
   end
 end
 
@@ -254,15 +254,11 @@ function Tree:rows(subject, which)
     return nil
   end
   local members = self.books:members()
-  if which == "members" then
-    return group and members:pick(self.groups:indexes_of(group)) or members
+  if group then
+    local indexes, roots = self.groups:indexes_of(group)
+    return members:pick(which == "members" and indexes or roots)
   end
-  local numbers, roots = self.books:places()
-  local indexes = {}
-  for _, index in ipairs(roots) do
-    indexes[#indexes + 1] = (not group or numbers[index] == group.number) and index or nil
-  end
-  return members:pick(indexes)
+  return which == "members" and members or members:pick((select(2, self.books:places())))
 end
 
 ---@param event string
