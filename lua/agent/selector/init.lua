@@ -42,7 +42,7 @@ local WIDTHS = { new = 1, due = 2, active = 3, all = 4 }
 ---@param a core.Scope
 ---@param b core.Scope
 ---@return core.Scope
-function selector.wider(a, b)
+local function wider(a, b)
   return WIDTHS[a] > WIDTHS[b] and a or b
 end
 
@@ -76,8 +76,7 @@ local function compile_alternatives(specs, world, depth)
   local filters, scope = {}, "new"
   for index, spec in ipairs(specs) do
     local one = selector.compile(spec, world, depth + 1)
-    scope = selector.wider(scope, one.scope)
-    scope = selector.wider(scope, one.except and one.except.scope or scope)
+    scope = wider(scope, one.scope)
     filters[index] = function(rows, setting)
       return one:select(rows, setting)
     end
@@ -108,14 +107,17 @@ function selector.compile(spec, world, depth)
   if spec[1] then
     return compile_alternatives(spec, world, depth)
   end
-  local function compile_inner(inner)
-    return selector.compile(inner, world, depth + 1)
-  end
   local filters, scope = {}, "new"
+  -- Its answer can change whenever that of a selector inside it can.
+  local function compile_inner(inner)
+    local compiled = selector.compile(inner, world, depth + 1)
+    scope = wider(scope, compiled.scope)
+    return compiled
+  end
   for _, key in ipairs(keys) do
     if spec[key.name] ~= nil then
       filters[#filters + 1] = key.make(values_of(key, spec[key.name]), world, compile_inner)
-      scope = selector.wider(scope, depth > 0 and key.nested_scope or key.scope)
+      scope = wider(scope, depth > 0 and key.nested_scope or key.scope)
     end
   end
   local except = spec.except ~= nil and compile_inner(spec.except) or nil

@@ -1,6 +1,4 @@
 --- A tree's membership by selector: what matches is in for life, and its descendants with it.
-local selectors = require("agent.selector")
-
 local matching = {}
 
 --- How a tree comes by its members.
@@ -50,16 +48,13 @@ function Matching:apply(selector, tree, update)
       return update.candidates("all")
     end,
   }
-  local scope = selector.scope
   if selector.except then
     local rows = candidates(selector.except.scope)
     local excluded = selector.except:select(rows, setting)
     books:judge("allow", rows:except(excluded))
     books:judge("exclude", excluded)
-    -- One that is no longer excluded may match.
-    scope = selectors.wider(scope, selector.except.scope)
   end
-  books:judge("match", selector.filter(candidates(scope), setting))
+  books:judge("match", selector.filter(candidates(selector.scope), setting))
 end
 
 ---@param runtime agent.Runtime
