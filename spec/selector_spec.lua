@@ -24,4 +24,27 @@ describe("a tree's selector", function()
       assert.same({ 101 }, members(sim))
     end
   end)
+
+  describe("that is a list", function()
+    local function family(selector, options)
+      local sim = track(selector, options)
+      sim:process { pid = 100, name = "a" }
+      sim:process { pid = 101, ppid = 100, name = "b" }
+      sim:process { pid = 102, ppid = 101, name = "a-helper" }
+      sim:process { pid = 200, name = "c" }
+      return members(sim)
+    end
+    local TWO = '{ { name = "a", except = { name = "b" } }, { name = "c" } }'
+
+    it("prunes by its own except, or by that of its only item", function()
+      assert.same({ 100 }, family('{ { name = "a", except = { name = "b" } } }'))
+      assert.same({ 100, 200 }, family('{ { name = "a" }, { name = "c" }, except = { name = "b" } }'))
+    end)
+
+    it("refuses the except of one item among several, unless descendants stay out", function()
+      simulated.refuses(('agent.track("t", %s)'):format(TWO), 'put "except" beside the items')
+      simulated.refuses(('agent.track("t", { %s, {} })'):format(TWO), "beside the items")
+      assert.same({ 100, 200 }, family(TWO, "{ descendants = false }"))
+    end)
+  end)
 end)

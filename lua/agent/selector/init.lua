@@ -34,6 +34,7 @@ end
 ---@field filter agent.Filter  all its keys but `except`
 ---@field scope core.Scope  whom a tree must show it again
 ---@field except agent.Selector?
+---@field has_partial_except boolean?  one that holds for only some items of a list
 local Selector = {}
 Selector.__index = Selector
 
@@ -69,19 +70,19 @@ local function values_of(key, given)
 end
 
 ---@param specs table[]
----@param world agent.World
----@param depth integer
----@return agent.Selector
-local function compile_alternatives(specs, world, depth)
-  local filters, scope = {}, "new"
+---@param compile fun(spec: table): agent.Selector
+---@return agent.Filter
+---@return boolean has_partial_except
+local function compile_alternatives(specs, compile)
+  local filters, has_except = {}, false
   for index, spec in ipairs(specs) do
-    local one = selector.compile(spec, world, depth + 1)
-    scope = wider(scope, one.scope)
+    local one = compile(spec)
+    has_except = has_except or one.except ~= nil or one.has_partial_except == true
     filters[index] = function(rows, setting)
       return one:select(rows, setting)
     end
   end
-  return setmetatable({ filter = filter.any_of(filters), scope = scope }, Selector)
+  return filter.any_of(filters), has_except
 end
 
 --- Throws for a mistake in it. A list of selectors means any of them.
@@ -98,21 +99,24 @@ function selector.compile(spec, world, depth)
     errors.misuse("selectors may be nested %d deep at most", MAX_DEPTH)
   end
   for name in pairs(spec) do
-    if spec[1] and type(name) ~= "number" then
+    if spec[1] and type(name) ~= "number" and name ~= "except" then
       errors.misuse("a list of selectors cannot also have the key %s", errors.show(name))
     elseif not spec[1] and not KNOWN[name] then
       errors.unknown("selector key", name, KNOWN)
     end
   end
-  if spec[1] then
-    return compile_alternatives(spec, world, depth)
+  if #spec == 1 and spec.except == nil then
+    return selector.compile(spec[1], world, depth + 1)
   end
-  local filters, scope = {}, "new"
+  local filters, scope, has_partial_except = {}, "new", false
   -- Its answer can change whenever that of a selector inside it can.
   local function compile_inner(inner)
     local compiled = selector.compile(inner, world, depth + 1)
     scope = wider(scope, compiled.scope)
     return compiled
+  end
+  if spec[1] then
+    filters[1], has_partial_except = compile_alternatives(spec, compile_inner)
   end
   for _, key in ipairs(keys) do
     if spec[key.name] ~= nil then
@@ -121,7 +125,12 @@ function selector.compile(spec, world, depth)
     end
   end
   local except = spec.except ~= nil and compile_inner(spec.except) or nil
-  return setmetatable({ filter = filter.all_of(filters), scope = scope, except = except }, Selector)
+  return setmetatable({
+    filter = filter.all_of(filters),
+    scope = scope,
+    except = except,
+    has_partial_except = has_partial_except,
+  }, Selector)
 end
 
 return selector
