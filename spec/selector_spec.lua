@@ -47,4 +47,19 @@ describe("a tree's selector", function()
       assert.same({ 100, 200 }, family(TWO, "{ descendants = false }"))
     end)
   end)
+
+  it("takes a slice for a unit, also beside other keys and under except", function()
+    for selector, expected in pairs {
+      ['{ name = "a", unit = "x.slice" }'] = { 100, 101 },
+      ['{ name = "a", unit = { "x-y.slice", "db" } }'] = { 101, 102 },
+      ['{ name = "a", except = { unit = "x.slice" } }'] = { 102, 103 },
+    } do
+      local sim = track(selector)
+      sim:process { pid = 100, name = "a", cgroup = "/x.slice" }
+      sim:process { pid = 101, name = "a", cgroup = "/x.slice/x-y.slice/web.service" }
+      sim:process { pid = 102, name = "a", cgroup = "/ax.slice/db.service", unit = "db.service" }
+      sim:process { pid = 103, name = "a", cgroup = "/user.slice/user@1.service/x.slice" }
+      assert.same(expected, members(sim))
+    end
+  end)
 end)

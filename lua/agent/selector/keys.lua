@@ -148,8 +148,32 @@ define("cgroup", options.name, "moved", function(paths)
   return filter.with("cgroup", bare, "at_or_below")
 end)
 
+--- A process's `unit` is never a slice. Slices inside a unit are another manager's, and do not count.
+---@param slice string
+---@return agent.Filter
+local function in_slice(slice)
+  local function cgroups(rows)
+    return rows:column("cgroup")
+  end
+  local function is_inside(path)
+    for name in path:gmatch("[^/]+") do
+      if name == slice or name ~= ".." and not name:find("%.slice$") then
+        return name == slice
+      end
+    end
+  end
+  return filter.all_of {
+    filter.with("cgroup", { "/" .. slice }, "contains"),
+    filter.passing(cgroups, is_inside),
+  }
+end
+
 define("unit", options.name, "moved", function(units)
-  return filter.with("unit", map(units, require("agent.cgroup.unit_name")))
+  local names = map(units, require("agent.cgroup.unit_name"))
+  local filters = map(names, function(name)
+    return name:find("%.slice$") and in_slice(name) or nil
+  end)
+  return filter.any_of { filter.with("unit", names), unpack(filters) }
 end)
 
 define("container", options.name, "moved", function(prefixes)
