@@ -1,7 +1,11 @@
 --- Text that is equal for equal definitions, also from two loads of a policy.
+local bit = require("bit")
 local errors = require("agent.errors")
+local inspect = require("jit.util")
 
 local MAX_DEPTH = 32
+--- The opcode that reads a global. Its number differs between versions of LuaJIT.
+local READ_GLOBAL = bit.band(assert(inspect.funcbc(assert(load("return x")), 1)), 0xff)
 
 local describe
 
@@ -23,20 +27,38 @@ local function describe_entries(entries, seen, depth)
   return "{" .. table.concat(keys, ",") .. "}"
 end
 
+--- Adds the names of the globals that a function reads, or one inside it.
+---@param code any  a function, or the prototype of one
+---@param names table<string, true>
+---@return table<string, true> names
+local function globals_read(code, names)
+  local info = inspect.funcinfo(code)
+  for position = 1, info.bytecodes - 1 do
+    local instruction = assert(inspect.funcbc(code, position))
+    if bit.band(instruction, 0xff) == READ_GLOBAL then
+      names[inspect.funck(code, -1 - bit.rshift(instruction, 16))] = true
+    end
+  end
+  for index = 1, info.gcconsts do
+    local constant = inspect.funck(code, -index)
+    if type(constant) == "proto" then
+      globals_read(constant, names)
+    end
+  end
+  return names
+end
+
 --- Its code without line numbers, and the values that the code may read.
 ---@param body function
 ---@return table
 local function parts_of(body)
-  local code, parts = string.dump(body, true), {}
+  local parts = { [0] = string.dump(body, true) }
   for index = 1, debug.getinfo(body, "u").nups do
     parts[index] = select(2, debug.getupvalue(body, index))
   end
-  for name, value in next, getfenv(body) do
-    if type(name) == "string" and code:find(name, 1, true) then
-      parts[name] = value
-    end
+  for name in pairs(globals_read(body, {})) do
+    parts[name] = rawget(getfenv(body), name)
   end
-  parts[0] = code
   return parts
 end
 
