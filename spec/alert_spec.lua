@@ -207,6 +207,29 @@ describe("an alert", function()
     end
   end)
 
+  it("leaves no gauge behind once it is closed, nor does a queue", function()
+    local sim = hot()
+    local function gauges()
+      sim:advance(10)
+      local count = 0
+      for _, figure in ipairs(sim.runtime.meter.figures) do
+        count = count + (figure.kind == "gauge" and 1 or 0)
+      end
+      return count
+    end
+    sim.agent.alert("acts", { when = type, on_fire = type })
+    local before = gauges()
+    for job = 1, 5 do
+      sim.agent.alert("a" .. job, { when = type, on_fire = type, limit = { 1, "1h" } }):close()
+      sim.agent.queue("q" .. job, { run = type }):close()
+    end
+    assert.equal(before, gauges())
+    sim.agent.alert("a1", { when = type })
+    sim.agent.queue("q1", { run = type })
+    assert.equal(before + 2, gauges())
+    assert.equal(1, metric(sim, "agent_alert_firing", "a1"))
+  end)
+
   it("refuses mistakes, with their line", function()
     for options, message in pairs {
       ["{}"] = 'needs the option "when"',

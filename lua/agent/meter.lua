@@ -1,4 +1,6 @@
 --- The agent's own figures: its cost, errors and drops.
+local roster = require("agent.roster")
+
 local meter = {}
 
 --- Labels name trees and queues, and a policy may make new ones for months.
@@ -66,6 +68,16 @@ function Meter:figure(name, kind, labels)
     self.series_counts[name] = count + 1
   end
   return figure
+end
+
+--- Forgets a gauge whose owner has closed.
+---@param gauge agent.Figure
+function Meter:drop(gauge)
+  local key = identify(gauge.name, gauge.labels)
+  if self.by_key[key] == gauge then
+    self.by_key[key], self.figures = nil, roster.without(self.figures, gauge)
+    self.series_counts[gauge.name] = self.series_counts[gauge.name] - 1
+  end
 end
 
 --- Adds to a counter. Adding 0 makes it appear before anything has happened. A series lasts as long

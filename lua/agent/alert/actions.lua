@@ -195,7 +195,8 @@ function Actions:close()
     self.queue:close()
   end
   if self.spent then
-    self.spent.value, self.spent = nil, nil
+    self.alert.runtime.meter:drop(self.spent)
+    self.spent = nil
   end
 end
 

@@ -343,7 +343,7 @@ function Alert:close()
     self:resolve(instance)
   end
   self:announce_changes()
-  self.gauge.value = nil
+  self.runtime.meter:drop(self.gauge)
 end
 
 --- For `agent check`, such as "watches tree web, fires after 30s, acts".

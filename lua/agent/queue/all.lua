@@ -36,6 +36,12 @@ function Queues:measure()
       gauge.value = (gauge.value or 0) + each.depth
     end
   end
+  for gauge in pairs(self.gauges) do
+    if not gauge.value then
+      self.gauges[gauge] = nil
+      self.runtime.meter:drop(gauge)
+    end
+  end
 end
 
 --- Closes them all, and waits until what they hold has run, or until `deadline`.
