@@ -30,6 +30,7 @@ meter.describe("agent_queue_dropped_total", "Keys refused because the queue was 
 ---@field is_running boolean?
 ---@field failures integer  in a row
 ---@field delay { due: number, priority: agent.Priority, cancel: fun() }?
+---@field is_delay_asked boolean?  `add` wants its delay, which is then more than a backoff
 ---@field ahead agent.QueueEntry?  in its line, which is a ring
 ---@field behind agent.QueueEntry?
 
@@ -131,7 +132,7 @@ function Queue:want_later(entry, priority, seconds)
   local delay = { due = due, priority = earlier and earlier.priority or priority }
   entry.delay, delay.cancel =
     delay, world.timer(seconds, function()
-      entry.delay = nil
+      entry.delay, entry.is_delay_asked = nil, nil
       self:want(entry, delay.priority)
     end)
 end
@@ -169,6 +170,11 @@ end
 function Queue:start(entry)
   local priority, what = entry.wanted, self.settings.what(entry.key)
   self:leave_line(entry)
+  -- This run is the retry.
+  if entry.delay and not entry.is_delay_asked then
+    entry.delay.cancel()
+    entry.delay = nil
+  end
   entry.wanted, entry.is_running, self.running = nil, true, self.running + 1
   self.runtime:spawn_then(function(ok, result, problem)
     local gave_up = ok and not result and problem ~= nil
@@ -213,6 +219,7 @@ function Queue:add(key, priority, after)
     self.entries[key], self.size = entry, self.size + 1
   end
   if after and after > 0 then
+    entry.is_delay_asked = true
     self:want_later(entry, priority or "normal", after)
   else
     self:want(entry, priority or "normal")
