@@ -114,6 +114,46 @@ describe("a simulation", function()
     assert.same({ "event", "metric" }, { sim.records[1].type, sim.records[#sim.records].type })
   end)
 
+  it("tells the time in setup, and says what must wait for the policy", function()
+    local function setup(sim)
+      assert.equal(1000, sim:now())
+      for _, method in ipairs { "firing", "close" } do
+        assert.error_matches(function()
+          sim[method](sim, "a")
+        end, "before the policy has loaded")
+      end
+    end
+    simulated.policy("", { start = 1000, setup = setup })
+  end)
+
+  it("refuses a figure that no host has, and works out the memory in use", function()
+    local sim = simulated.policy("")
+    for message, figures in pairs {
+      ['field of memory "availble" (did you mean "available"?)'] = { memory = { availble = 1 } },
+      ['field of mounts./var "sise"'] = { mounts = { ["/var"] = { sise = 1 } } },
+      ['field of cpu.cores.0 "percnt"'] = { cpu = { cores = { [0] = { percnt = 1 } } } },
+      ['part of the host "memry"'] = { memry = {} },
+      ["load must be a table"] = { load = 1 },
+    } do
+      assert.error_matches(function()
+        sim:host(figures)
+      end, message, 1, true)
+    end
+    local function used_after(memory)
+      sim:host { memory = memory }
+      return sim.runtime.world.host:read().memory.used
+    end
+    assert.same(
+      { 0, 6 * 2 ^ 30, 5, 5 },
+      { used_after {}, used_after { available = "2GiB" }, used_after { used = 5 }, used_after {} }
+    )
+    assert.is_nil(used_after { available = false })
+  end)
+
+  it("takes all the figures of a real host", function()
+    simulated.policy(""):host(agent.host())
+  end)
+
   it("sets the stage before the policy loads, and lets its top level wait", function()
     local sim =
       simulated.policy([[name, count = agent.host().name, #agent.snapshot() agent.sleep("1h")]], {

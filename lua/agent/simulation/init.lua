@@ -41,6 +41,7 @@ local OPTIONS = {
 ---@field logs string[]  such as 'warn alert "down" is firing'
 ---@field agent table  the policy's `agent`
 ---@field runtime agent.Runtime
+---@field private boot_time number
 ---@field private clock agent.Clock
 ---@field private processes agent.StagedProcesses
 ---@field private staged_host agent.StagedHost
@@ -177,7 +178,8 @@ end
 --- Stops the policy as SIGTERM would: its stop handlers run, and its queues drain.
 function Simulation:close()
   check(self)
-  self:run_to_end(self.runtime.stop)
+  local runtime = self.runtime or errors.misuse("nothing can stop before the policy has loaded")
+  self:run_to_end(runtime.stop)
 end
 
 --- Lets time pass, with all its samples, timers and actions. Throws the policy's first error.
@@ -202,7 +204,8 @@ end
 ---@return boolean
 function Simulation:firing(name, group)
   check(self)
-  local by_name = self.runtime.alerts.by_name
+  local runtime = self.runtime or errors.misuse("no alert exists before the policy has loaded")
+  local by_name = runtime.alerts.by_name
   local alert = by_name[name] or errors.unknown("alert", name, by_name) --[[@as agent.Alert]]
   for _, instance in ipairs(alert:active()) do
     if instance.state == "firing" and (group == nil or instance.group == tostring(group)) then
@@ -216,18 +219,17 @@ end
 ---@return number
 function Simulation:now()
   check(self)
-  return self.runtime.world.now()
+  return self.boot_time + self.clock.now
 end
 
 --- Where the real world has ways to act, this one has `rehearse` and `capture`.
 ---@package
 ---@param source core.Source
----@param boot_time number
 ---@return table
-function Simulation:make_world(source, boot_time)
+function Simulation:make_world(source)
   local clock, no_usage = self.clock, { user_time = 0, system_time = 0 }
   local function now()
-    return boot_time + clock.now
+    return self:now()
   end
   local function keep_line(line)
     table.insert(self.logs, (line:gsub("^%S+ (%a+) +(.*)\n$", "%1 %2")))
@@ -283,6 +285,7 @@ function simulation.new(path, given)
   local self = setmetatable({
     actions = {},
     logs = {},
+    boot_time = boot_time,
     clock = clock,
     processes = processes.new(source, clock),
     staged_host = hosts.new(),
@@ -290,7 +293,7 @@ function simulation.new(path, given)
     journal = journals.new(),
     steps_at_once = 0,
   }, METATABLE)
-  local world = self:make_world(source, boot_time)
+  local world = self:make_world(source)
   if given.setup then
     given.setup(self)
   end
