@@ -136,8 +136,7 @@ function All:declare(name, read, labels)
     { name = name, labels = labels, groups = {}, stale = false },
     { __name = "series", __index = View, series = owner }
   )
-  self.views[name], self.all = owner.view, { unpack(self.all) }
-  table.insert(self.all, owner)
+  self.views[name], self.all = owner.view, roster.with(self.all, owner)
   self.runtime.sampler:demand()
   return owner.view
 end

@@ -30,8 +30,7 @@ function Alerts:declare(name, given)
     errors.misuse('there is already an alert named "%s"', name)
   end
   local declared = alert.new(self.runtime, name, given)
-  self.all = table.move(self.all, 1, #self.all, 1, {})
-  self.by_name[name], self.all[#self.all + 1] = declared, declared
+  self.by_name[name], self.all = declared, roster.with(self.all, declared)
   self.watch_sample = self.watch_sample or not given.watch
   self.runtime.sampler:demand()
   return declared

@@ -31,7 +31,6 @@ local OTHER_FIELDS = { "name", "key", "labels", "groups", "pid", "status" }
 ---@field pid integer?  of a spawned command
 ---@field status integer?  of a spawned command, once it has exited
 local View = {}
-view.methods = View
 
 --- The tree behind a tree's or a group's view.
 ---@param subject any
