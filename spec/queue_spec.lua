@@ -45,22 +45,25 @@ describe("a queue", function()
     assert.same({ 2, 2 }, { queue:depth(), simulated.metric(sim, "agent_queue_depth", "q") })
   end)
 
-  it("calls off the retry of a key that has run since, but not a delay that was asked for", function()
-    for after, expected in pairs { [false] = 1, ["1h"] = 2 } do
-      local is_broken = true
-      local sim, queue, ran = staged(1, function()
-        assert(not is_broken)
-      end)
-      queue:add("a")
-      sim:advance("1m")
-      local failures = #ran
-      is_broken = false
-      queue:add("a")
-      queue:add("a", { after = after or nil })
-      sim:advance("2h")
-      assert.equal(expected, #ran - failures)
+  it(
+    "calls off the retry of a key that has run since, but not a delay that was asked for",
+    function()
+      for after, expected in pairs { [false] = 1, ["1h"] = 2 } do
+        local is_broken = true
+        local sim, queue, ran = staged(1, function()
+          assert(not is_broken)
+        end)
+        queue:add("a")
+        sim:advance("1m")
+        local failures = #ran
+        is_broken = false
+        queue:add("a")
+        queue:add("a", { after = after or nil })
+        sim:advance("2h")
+        assert.equal(expected, #ran - failures)
+      end
     end
-  end)
+  )
 
   it("takes high priority first, without starving the rest", function()
     local sim, queue, ran = staged(1)

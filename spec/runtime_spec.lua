@@ -151,9 +151,12 @@ describe("a runtime", function()
   it("looks for the nearest name once, however many processes meet the same slip", function()
     local process = own.snapshot({ over = 0 }):all()[1]
     local function slip(name)
-      return select(2, pcall(function()
-        return process[name]
-      end))
+      return select(
+        2,
+        pcall(function()
+          return process[name]
+        end)
+      )
     end
     assert.matches('did you mean "rss"', slip("rsss"))
     local first = work(function()

@@ -38,7 +38,10 @@ describe("a tree's selector", function()
 
     it("prunes by its own except, or by that of its only item", function()
       assert.same({ 100 }, family('{ { name = "a", except = { name = "b" } } }'))
-      assert.same({ 100, 200 }, family('{ { name = "a" }, { name = "c" }, except = { name = "b" } }'))
+      assert.same(
+        { 100, 200 },
+        family('{ { name = "a" }, { name = "c" }, except = { name = "b" } }')
+      )
     end)
 
     it("refuses the except of one item among several, unless descendants stay out", function()

@@ -117,7 +117,14 @@ function host.new()
   local figures = {
     name = "simulated",
     cpu = { percent = 0, mhz = 2000, count = 8, cores = {} },
-    memory = { total = 8 * GIB, available = 8 * GIB, used = 0, swap_total = 0, swap_free = 0, swap_used = 0 },
+    memory = {
+      total = 8 * GIB,
+      available = 8 * GIB,
+      used = 0,
+      swap_total = 0,
+      swap_free = 0,
+      swap_used = 0,
+    },
     load = { one = 0, five = 0, fifteen = 0 },
     mounts = {},
     disks = {},
