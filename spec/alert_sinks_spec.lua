@@ -70,6 +70,20 @@ describe("the alertmanager sink", function()
     assert.same({ 1, 1 }, { #first.requests, #second.requests })
   end)
 
+  it("is told the end of an alert that it was sent, whatever the filter says #linux", function()
+    local receiver = mock.http()
+    local policy = [[
+      agent.alert("paged", { when = function() return %s end })
+      agent.sink.alertmanager { url = %q, resend = "1h", filter = function() return %s end }
+    ]]
+    local agent = service.start(policy:format(true, receiver.url, true))
+    receiver.await(1)
+    agent:reload(policy:format(false, receiver.url, false))
+    local alert = json.decode(receiver.await(2).body)[1]
+    assert.equal("paged", alert.labels.alertname)
+    assert.is_true(alert.endsAt < os.date("!%FT%T", os.time() + 60))
+  end)
+
   it("repeats on time through reloads, even one that makes `resend` longer", function()
     local clock, sent_at = clocks.new(0, function() end), {}
     local world = {}

@@ -23,8 +23,8 @@ function guard.leave(outer) end
 ---@return string? problem
 function guard.limit(time, stall, memory) end
 
---- From now on Ctrl-C and SIGTERM make a running script throw "interrupted". The loop must be
---- watching those signals already, and still hears of them.
+--- From now on Ctrl-C and SIGTERM make a running script throw `messages.interrupt`. The loop
+--- must be watching those signals already, and still hears of them.
 function guard.interrupt_on_stop() end
 
 return guard

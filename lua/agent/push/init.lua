@@ -12,6 +12,7 @@ local QUEUE_BYTES = 8 * 2 ^ 20
 ---@field pack fun(records: table[], sample: table?, memory: table): agent.Parcel[]
 ---@field remind (fun(memory: table): agent.Parcel[])?  what to repeat, when nothing else is waiting
 ---@field remind_every number?
+---@field needs (fun(record: table, memory: table): boolean)?  whatever the filter says
 
 ---@class agent.PushSink: agent.Sink
 ---@field job agent.CourierJob
@@ -68,6 +69,10 @@ end
 
 function PushSink:write(records, sample)
   self.courier:add(self.packer.pack(records, sample, self.memory))
+end
+
+function PushSink:needs(record)
+  return self.packer.needs ~= nil and self.packer.needs(record, self.memory)
 end
 
 function PushSink:is_idle()

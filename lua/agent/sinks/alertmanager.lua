@@ -33,6 +33,20 @@ local function parcels_of(alerts)
   return { #alerts > 0 and { body = json.encode(alerts), count = #alerts } or nil }
 end
 
+---@param record table
+---@return string
+local function key_of(record)
+  return record.name .. "\0" .. tostring(record.group)
+end
+
+--- An alert that was sent is repeated until its end is, so no filter may hold that back.
+---@param record table
+---@param firing table<string, table>
+---@return boolean
+local function ends_one_sent(record, firing)
+  return record.type == "alert" and record.state ~= "firing" and firing[key_of(record)] ~= nil
+end
+
 --- `firing` holds what was last sent of each alert that fires: only the same labels resolve it.
 ---@param records table[]
 ---@param global table<string, string>
@@ -42,7 +56,7 @@ local function pack(records, global, firing)
   local alerts = {}
   for _, record in ipairs(records) do
     if record.type == "alert" then
-      local key, alert = record.name .. "\0" .. tostring(record.group), alert_from(record, global)
+      local key, alert = key_of(record), alert_from(record, global)
       if record.state ~= "firing" then
         local sent = firing[key] or alert
         alert.labels, alert.startsAt, firing[key] = sent.labels, sent.startsAt, nil
@@ -97,6 +111,7 @@ return {
       end,
     })
     return push.sink(runtime, given, route, {
+      needs = ends_one_sent,
       remind = remind,
       remind_every = resend,
       pack = function(records, _, firing)
