@@ -13,6 +13,8 @@ local SHORTEST_INTERVAL = 0.05
 local SHARE_OF_A_CORE = 0.02
 --- The kernel gives a process's final figure a little after it has been reaped.
 local FINAL_RECORDS_TIMEOUT, FINAL_RECORDS_POLL = 1, 0.01
+--- Without that, the ledger counts its exit after 2 s.
+local EXITS_TIMEOUT = 3
 
 ---@class agent.Program
 ---@field name string
@@ -99,10 +101,10 @@ end
 
 function Stopwatch:await_final_records()
   local world, books = self.runtime.world, assert(view.tree_of(self.tree)).books
-  local deadline = world.monotonic() + FINAL_RECORDS_TIMEOUT
+  local began = world.monotonic()
   self:sample()
-  while self.is_exact and books:occupancy() > self.tree.processes do
-    self.is_exact = world.monotonic() < deadline
+  while books:occupancy() > self.tree.processes and world.monotonic() < began + EXITS_TIMEOUT do
+    self.is_exact = self.is_exact and world.monotonic() < began + FINAL_RECORDS_TIMEOUT
     self.runtime:sleep(FINAL_RECORDS_POLL)
     self:sample()
   end
