@@ -17,20 +17,41 @@ function loop.closer(handle)
   end
 end
 
+-- libuv runs timers for as long as any is due, so those that start others would keep out I/O and
+-- signals for ever. Their callbacks run after that, in a batch.
+local after_timers = assert(uv.new_idle())
+---@type { callback: fun()? }[]
+local due = {}
+
+local function run_due()
+  local batch = due
+  due = {}
+  after_timers:stop()
+  for _, call in ipairs(batch) do
+    if call.callback then
+      call.callback()
+    end
+  end
+end
+
 --- Calls `callback` once.
 ---@param delay number
 ---@param callback fun()
 ---@return fun() cancel
 function loop.timer(delay, callback)
   local timer = assert(uv.new_timer())
-  local close = loop.closer(timer)
+  local close, call = loop.closer(timer), { callback = callback }
   -- The loop's clock stands still while Lua runs.
   uv.update_time()
   timer:start(math.min(math.ceil(math.max(delay, 0) * 1000), LONGEST_DELAY_MS), 0, function()
     close()
-    callback()
+    due[#due + 1] = call
+    after_timers:start(run_due)
   end)
-  return close
+  return function()
+    call.callback = nil
+    close()
+  end
 end
 
 ---@param descriptor integer
