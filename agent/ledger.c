@@ -79,10 +79,12 @@ void ledger_observe(struct ledger *ledger, struct snapshot *snapshot) {
     census_update(&ledger->census, snapshot);
 }
 
+/* The young get their turn even if they seem idle: a virtual machine can charge a brief run
+ * nothing, by setting it against stolen time. */
 static bool is_due(const struct life *life, const struct snapshot *snapshot) {
-    return life->ran_unjudged &&
-           (life->row.start_ns + YOUTH > snapshot->taken_ns ||
-            ((unsigned)life->row.pid + snapshot->sequence) % RECHECK_SCANS == 0);
+    bool is_young = life->row.start_ns + YOUTH > snapshot->taken_ns;
+    bool its_turn = ((unsigned)life->row.pid + snapshot->sequence) % RECHECK_SCANS == 0;
+    return life->ran_unjudged ? is_young || its_turn : is_young && its_turn;
 }
 
 size_t ledger_candidates(const struct ledger *ledger, enum scope scope,
@@ -92,7 +94,7 @@ size_t ledger_candidates(const struct ledger *ledger, enum scope scope,
     for (size_t i = 0; i < census->all.count; i++) {
         const struct life *life = census->all.items[i];
         bool in_scope = scope == SCOPE_ALL || (scope == SCOPE_ACTIVE && life->ran_unjudged) ||
-                        (scope == SCOPE_DUE && is_due(life, census->snapshot));
+                        (scope != SCOPE_NEW && is_due(life, census->snapshot));
         if (!life->unjudged && (!in_scope || life->row.end_ns))
             continue;
         if (out)

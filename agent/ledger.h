@@ -27,7 +27,7 @@ struct ledger {
 /* Who a selector must see, by how easily its answer can change. Each includes the one before. */
 enum scope {
     SCOPE_NEW,    /* whatever began, exec'd, or changed its name or parent */
-    SCOPE_DUE,    /* whatever ran and is young; and what ran at all, every tenth scan */
+    SCOPE_DUE,    /* whatever ran and is young; every tenth scan, whatever is either */
     SCOPE_ACTIVE, /* whatever ran since it was last due */
     SCOPE_ALL,
 };
