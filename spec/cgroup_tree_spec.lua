@@ -42,9 +42,11 @@ watch.for_each_source("a cgroup's tree", function(source)
     local child = puppet.start("fork 1 pause end say ready pause")
     local tree = watcher:track { cgroup = made.path }
     local mixed = watcher:track { cgroup = made.path, pid = child.pid }
+    local listed = watcher:track { { cgroup = made.path }, { name = puppet.unique_name() } }
     assert.equal(0, tree.processes)
     made:add(child.pid)
-    await_size(tree, 1)
+    watcher:sample()
+    assert.same({ 1, 2 }, { tree.processes, listed.processes })
     watcher:sample()
     assert.same({ child.pid }, watch.pids(tree:members()))
     assert.equal(2, mixed.processes)

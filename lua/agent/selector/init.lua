@@ -70,13 +70,13 @@ local function values_of(key, given)
 end
 
 ---@param specs table[]
----@param compile fun(spec: table): agent.Selector
+---@param compile fun(spec: table, is_alternative: true): agent.Selector
 ---@return agent.Filter
 ---@return boolean has_partial_except
 local function compile_alternatives(specs, compile)
   local filters, has_except = {}, false
   for index, spec in ipairs(specs) do
-    local one = compile(spec)
+    local one = compile(spec, true)
     has_except = has_except or one.except ~= nil or one.has_partial_except == true
     filters[index] = function(rows, setting)
       return one:select(rows, setting)
@@ -89,8 +89,9 @@ end
 ---@param spec any
 ---@param world agent.World
 ---@param depth integer?
+---@param is_nested boolean?  under `except` or `parent`
 ---@return agent.Selector
-function selector.compile(spec, world, depth)
+function selector.compile(spec, world, depth, is_nested)
   depth = depth or 0
   if type(spec) ~= "table" or spec[1] ~= nil and type(spec[1]) ~= "table" then
     local shown = errors.show(type(spec) == "table" and spec[1] or spec)
@@ -106,12 +107,12 @@ function selector.compile(spec, world, depth)
     end
   end
   if #spec == 1 and spec.except == nil then
-    return selector.compile(spec[1], world, depth + 1)
+    return selector.compile(spec[1], world, depth + 1, is_nested)
   end
   local filters, scope, has_partial_except = {}, "new", false
   -- Its answer can change whenever that of a selector inside it can.
-  local function compile_inner(inner)
-    local compiled = selector.compile(inner, world, depth + 1)
+  local function compile_inner(inner, is_alternative)
+    local compiled = selector.compile(inner, world, depth + 1, is_nested or not is_alternative)
     scope = wider(scope, compiled.scope)
     return compiled
   end
@@ -121,7 +122,7 @@ function selector.compile(spec, world, depth)
   for _, key in ipairs(keys) do
     if spec[key.name] ~= nil then
       filters[#filters + 1] = key.make(values_of(key, spec[key.name]), world, compile_inner)
-      scope = wider(scope, depth > 0 and key.nested_scope or key.scope)
+      scope = wider(scope, is_nested and key.nested_scope or key.scope)
     end
   end
   local except = spec.except ~= nil and compile_inner(spec.except) or nil
