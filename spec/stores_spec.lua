@@ -181,17 +181,25 @@ describe("StatsD", function()
         support.metric("cold", -total),
       }, sample_at(0))
     end
-    local values = rig.eventually("the last sample", function()
+    local function distinct_in(values)
+      local count = 0
+      for name in pairs(values) do
+        count = count + (name:find("^gauge%-p%.awkward%.") and 1 or 0)
+      end
+      return count
+    end
+    -- collectd writes its values out one by one, in no set order.
+    local values = rig.eventually("every value of the last sample", function()
       local values = collectd.values()
-      return values["gauge-p.cold"] == -5 and values["derive-p.jobs_total"] == 15 and values
+      return values["gauge-p.cold"] == -5
+        and values["derive-p.jobs_total"] == 15
+        and values["gauge-p.agent_tree_resident_bytes.tree.web"]
+        and distinct_in(values) >= #AWKWARD
+        and values
     end)
     assert.equal(1556480, values["gauge-p.agent_tree_resident_bytes.tree.web"])
     assert.equal(3, values["gauge-p.awkward.Upper.x.name.two__0Alines"])
-    local distinct = 0
-    for name in pairs(values) do
-      distinct = distinct + (name:find("^gauge%-p%.awkward%.") and 1 or 0)
-    end
-    assert.equal(#AWKWARD, distinct)
+    assert.equal(#AWKWARD, distinct_in(values))
   end)
 
   it("takes tags, in whole lines of at most 1432 bytes a datagram", function()
