@@ -5,6 +5,15 @@
 #include "agent/memory.h"
 #include "agent/walk.h"
 
+/* As link_seek, for a link that `life` is to inherit. */
+static struct link *seek_as_heir(struct link ***place, struct life *life, struct tree *tree) {
+    bool was_brief = life->fresh && life->row.end_ns;
+    bool is_stray = tree->is_listed && !was_brief && !link_find(life, tree);
+    struct link *link = link_seek(place, tree);
+    link->excluded |= is_stray;
+    return link;
+}
+
 static void carry_across_exec(struct link *from, const struct life *before, struct link *to) {
     /* A copy of a match is not what it turns into: a shell's commands are not shells. */
     to->match |= from->match && !before->row.forked_only;
@@ -29,7 +38,7 @@ static void inherit_from_origin(struct life *life) {
     for (struct link *from = life->origin->links; from; from = from->next) {
         if (from->excluded)
             continue;
-        struct link *to = link_seek(&place, from->tree);
+        struct link *to = seek_as_heir(&place, life, from->tree);
         if (life->continues) {
             carry_across_exec(from, life->origin, to);
         } else {
@@ -46,7 +55,7 @@ static void inherit_from_parent(struct life *life, const struct life *parent) {
     struct link **place = &life->links;
     for (const struct link *from = parent ? parent->links : NULL; from; from = from->next) {
         if (!from->excluded)
-            hand_down(from, !parent->row.end_ns, link_seek(&place, from->tree));
+            hand_down(from, !parent->row.end_ns, seek_as_heir(&place, life, from->tree));
     }
 }
 

@@ -35,7 +35,8 @@ struct account {
 struct tree {
     unsigned id;
     bool descendants, has_groups, has_events;
-    bool is_new; /* its next update is the baseline, and charges nothing */
+    bool is_listed; /* every live member is matched, so descent admits only those that have ended */
+    bool is_new;    /* its next update is the baseline, and charges nothing */
     bool has_been_up, may_have_missed, exact, has_rates;
     uint64_t last_sample_ns, restarts;
     uint64_t changes; /* rises whenever its members change */

@@ -110,6 +110,7 @@ static int add_tree(lua_State *L) {
     objects_share_environment(L, 1);
     *books = (struct books){ledger, ledger_add_tree(ledger)};
     books->tree->descendants = option(L, "descendants");
+    books->tree->is_listed = option(L, "listed");
     books->tree->has_groups = option(L, "groups");
     return 1;
 }

@@ -18,7 +18,7 @@ local Books = {}
 ---@return integer|string|nil
 function ledger.new(source) end
 
----@param options { descendants: boolean, groups: boolean }
+---@param options { descendants: boolean, listed: boolean?, groups: boolean }
 ---@return core.Books
 function Ledger:add_tree(options) end
 

@@ -79,6 +79,7 @@ end
 function Tree:open_books(ledger)
   self.books = ledger:add_tree {
     descendants = self.options.descendants ~= false,
+    listed = self.membership.is_listed,
     groups = not not self.groups,
   }
   if self.inherited then

@@ -6,6 +6,7 @@ local matching = {}
 ---@field prepare fun(self: any, shared: table)  before the scan; `shared` lasts for one update
 ---@field judge fun(self: any, tree: agent.Tree, update: agent.Update)
 ---@field amend fun(self: any, figures: table, update: agent.Update)  after the ledger's figures
+---@field is_listed boolean?  it matches every live member, so none is one by descent alone
 ---@field resume (fun(self: any, figures: table))?  if it keeps counters: starts them anew from these
 
 ---@class agent.Matching: agent.Membership

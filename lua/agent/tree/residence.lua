@@ -21,7 +21,7 @@ local LIVE = { "running", "sleeping", "disk", "stopped", "idle" }
 ---@field total agent.CpuTimes
 ---@field sampled { time: number, user_time: number, system_time: number, exact: boolean }
 ---@field percents { user: number?, system: number? }
-local Residence = {}
+local Residence = { is_listed = true }
 Residence.__index = Residence
 
 --- Read before the scan, so that one born in between is only kept out until the next update.
@@ -47,14 +47,11 @@ end
 ---@param update agent.Update
 function Residence:judge(tree, update)
   local books, pids = tree.books, self.reading.pids
-  local function exclude_strays(rows)
-    books:judge("exclude", rows:except(rows:filter("pid", pids)):filter("state", LIVE))
-  end
   local inside = update.candidates(self.has_changed and "all" or "new"):filter("pid", pids)
   books:judge("allow", inside)
-  exclude_strays(update.candidates("new"))
   if self.has_changed then
-    exclude_strays(books:members())
+    local members = books:members()
+    books:judge("exclude", members:except(members:filter("pid", pids)):filter("state", LIVE))
   end
   books:judge("match", inside)
   self.has_changed = false
