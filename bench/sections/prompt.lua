@@ -17,18 +17,25 @@ local function time(body)
   return (kit.now() - began) * 1000
 end
 
---- One run on a pseudo-terminal. The first figure includes starting `script` and a shell.
+--- Runs `command` on a pseudo-terminal. The time includes starting `script` and a shell.
+---@return number ms  until it shows the prompt
+---@return bench.Child
+local function time_start(command, state)
+  local environment = { "env", "TERM=xterm", "SHELL=/bin/sh", "XDG_STATE_HOME=" .. state }
+  local argv = table.move({ "script", "-qec", command, "/dev/null" }, 1, 4, 5, environment)
+  local child
+  local ms = time(function()
+    child = programs.start(argv, { on_end = function() end })
+    child:await("agent> ")
+  end)
+  return ms, child
+end
+
 ---@return number prompt_ms
 ---@return number top_ms
 local function time_prompt(source, round, state)
   local command = ("exec %s/agent repl --source %s"):format(kit.build, source)
-  local environment = { "env", "TERM=xterm", "SHELL=/bin/sh", "XDG_STATE_HOME=" .. state }
-  local argv = table.move({ "script", "-qec", command, "/dev/null" }, 1, 4, 5, environment)
-  local repl
-  local prompt_ms = time(function()
-    repl = programs.start(argv, { on_end = function() end })
-    repl:await("agent> ")
-  end)
+  local prompt_ms, repl = time_start(command, state)
   kit.run_until(function() end, TYPING_SECONDS + round / ROUNDS)
   local top_ms = time(function()
     repl.input:write("top()\r")
@@ -52,19 +59,30 @@ return function(sources)
   report.progress("starting %d processes", PROCESSES)
   crowds.start(PROCESSES, 1)
   local state = kit.folder()
-  local rows =
-    { { "Median ms", "Prompt", "`top()`", "`ps aux`", "Prompt target", "`top()` target" } }
+  local rows = {
+    {
+      "Median ms",
+      "Prompt",
+      "`echo` instead",
+      "`top()`",
+      "`ps aux`",
+      "Prompt target",
+      "`top()` target",
+    },
+  }
   for _, source in ipairs(sources) do
-    local prompts, tops, peers = {}, {}, {}
+    local prompts, floors, tops, peers = {}, {}, {}, {}
     for round = 1, ROUNDS do
       prompts[round], tops[round] = time_prompt(source, round, state)
       peers[round] = time_ps()
+      floors[round] = time_start("exec /bin/echo 'agent> '", state)
     end
     local prompt, top = report.quantile(prompts, 0.5), report.quantile(tops, 0.5)
     local ps = report.quantile(peers, 0.5)
     table.insert(rows, {
       "agent, " .. source,
       ("%.0f"):format(prompt),
+      ("%.0f"):format(report.quantile(floors, 0.5)),
       ("%.0f"):format(top),
       ("%.0f"):format(ps),
       report.target(PROMPT_LIMIT_MS .. " ms", prompt <= PROMPT_LIMIT_MS),
