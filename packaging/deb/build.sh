@@ -23,7 +23,7 @@ dependencies() (
     cd "$work"
     # shellcheck disable=SC2046
     cc -shared -o "$root/decoy" -Wl,--no-as-needed \
-        $(strings "$program" | sed -n 's/^lib[[:alnum:]._+-]*\.so\.[0-9][0-9]*$/-l:&/p')
+        $(LC_ALL=C grep -aoP 'lib[[:alnum:]._+-]*\.so\.[0-9]+(?=\x00)' "$program" | sed 's/^/-l:/')
     touch debian/control
     found=$(dpkg-shlibdeps --warnings=0 -O "$program" "$root/decoy")
     rm "$root/decoy"
