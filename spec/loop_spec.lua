@@ -5,6 +5,20 @@ describe("the loop", function()
   local waits =
     { ["wait for no time"] = "agent.sleep(0)", ["take turns"] = work .. " agent.sleep(0.001)" }
 
+  it("runs the timers that are due with one that throws", function()
+    local child = rig.run {
+      rig.agent,
+      "eval",
+      [[
+      local loop = require("agent.world.loop")
+      loop.timer(0, function() error("first") end)
+      loop.timer(0, function() print("second") end)
+      agent.sleep(0.05)
+    ]],
+    }
+    assert.same({ "second\n", "first" }, { child.stdout, child.stderr:match("first") })
+  end)
+
   for title, wait in pairs(waits) do
     it("hears of exits and signals while tasks " .. title, function()
       local policy = rig.policy(([[

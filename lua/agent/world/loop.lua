@@ -21,17 +21,19 @@ end
 -- signals for ever. Their callbacks run after that, in a batch.
 local after_timers = assert(uv.new_idle())
 ---@type { callback: fun()? }[]
-local due = {}
+local due, next_due = {}, 1
 
+--- If one throws, the rest run at the next turn.
 local function run_due()
-  local batch = due
-  due = {}
-  after_timers:stop()
-  for _, call in ipairs(batch) do
-    if call.callback then
-      call.callback()
+  while due[next_due] do
+    local callback = due[next_due].callback
+    next_due = next_due + 1
+    if callback then
+      callback()
     end
   end
+  due, next_due = {}, 1
+  after_timers:stop()
 end
 
 --- Calls `callback` once.
