@@ -118,6 +118,23 @@ describe("a runtime", function()
     assert.matches("^[^\n]*a timer failed: [^\n]*runtime_spec.lua:%d+: always\n$", watcher.log)
   end)
 
+  it("lets the last event finish at a stop, while delayed keys are dropped", function()
+    local sim = simulated.policy([[
+      ran = {}
+      local queue = agent.queue("q", { run = function(key) ran[#ran + 1] = key end })
+      agent.track("all", {}):on("start", function()
+        queue:add("delayed", { after = 2 })
+        agent.sleep(5)
+        queue:add("at once")
+      end)]])
+    sim:process {}
+    sim:advance(0.5)
+    local began = sim:now()
+    sim:close()
+    assert.same({ "at once" }, sim.globals.ran)
+    assert.is_true(sim:now() - began < 6)
+  end)
+
   it("gives waiting events their time at a stop, and counts those that are left", function()
     local sim = simulated.policy([[
       begun = 0

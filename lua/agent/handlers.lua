@@ -67,7 +67,8 @@ function Handlers:work(handler)
     self.runtime:spawn_then(on_end, self.what, handler.body, call[1])
   end
   is_looping = false
-  self.runtime.backlogs[handler] = handler.body and handler.first <= handler.last or nil
+  local is_behind = handler.body and handler.is_busy and self.when_busy == "queue"
+  self.runtime.backlogs[handler] = is_behind or nil
 end
 
 ---@param argument any
@@ -101,8 +102,10 @@ end
 function handlers.abandon_backlogs(runtime)
   for handler in pairs(runtime.backlogs) do
     local left = handler.last - handler.first + 1
-    runtime.meter:add("agent_handler_skipped_total", left, { handler = handler.what })
-    runtime.log:warn("%s: gave up on %d events", handler.what, left)
+    if left > 0 then
+      runtime.meter:add("agent_handler_skipped_total", left, { handler = handler.what })
+      runtime.log:warn("%s: gave up on %d events", handler.what, left)
+    end
     handler.body, runtime.backlogs[handler] = nil, nil
   end
 end

@@ -310,6 +310,7 @@ function Runtime:wind_down(seconds)
   local function has_caught_up()
     return next(self.backlogs) == nil
   end
+  self.queues:drop_delays()
   -- Events go first, as their handlers may add keys. Ending the commands brings more of them.
   self:await_until(has_caught_up, deadline)
   self.queues:drain(seconds, deadline)

@@ -44,6 +44,12 @@ function Queues:measure()
   end
 end
 
+function Queues:drop_delays()
+  for each in pairs(self.queues) do
+    each:drop_delays()
+  end
+end
+
 --- Closes them all, and waits until what they hold has run, or until `deadline`.
 ---@param seconds number  that they were given, for the log
 ---@param deadline number

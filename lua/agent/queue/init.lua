@@ -39,6 +39,7 @@ meter.describe("agent_queue_dropped_total", "Keys refused because the queue was 
 ---@field depth integer  keys in line
 ---@field running integer
 ---@field is_closed boolean?
+---@field private is_ending boolean?
 ---@field on_idle fun()?
 ---@field private runtime agent.Runtime
 ---@field private settings agent.QueueSettings
@@ -153,7 +154,7 @@ function Queue:finish(entry, priority, has_failed)
   entry.is_running, self.running = false, self.running - 1
   if entry.wanted then
     self:join_line(entry)
-  elseif has_failed and not self.is_closed then
+  elseif has_failed and not self.is_ending then
     self.runtime.meter:add("agent_queue_retries_total", 1, { queue = self.name })
     self:want_later(entry, priority, math.min(FIRST_BACKOFF * 2 ^ entry.failures, LONGEST_BACKOFF))
   end
@@ -207,7 +208,7 @@ end
 ---@return string? problem
 function Queue:add(key, priority, after)
   local entry = self.entries[key]
-  if self.is_closed then
+  if self.is_closed or self.is_ending and after and after > 0 then
     return nil, ('queue "%s" is closed'):format(self.name)
   elseif not entry and self.size >= MAX_KEYS then
     local problem = ('queue "%s" is full, with %d keys'):format(self.name, MAX_KEYS)
@@ -233,9 +234,9 @@ function Queue:is_idle()
   return self.depth == 0 and self.running == 0
 end
 
---- Takes no more keys, and drops the delayed. Those in line still run.
-function Queue:close()
-  self.is_closed = true
+--- From now on no key is delayed or retried.
+function Queue:drop_delays()
+  self.is_ending = true
   for _, entry in pairs(self.entries) do
     if entry.delay then
       entry.delay.cancel()
@@ -243,6 +244,12 @@ function Queue:close()
       self:forget_if_done(entry)
     end
   end
+end
+
+--- Takes no more keys, and drops the delayed. Those in line still run.
+function Queue:close()
+  self.is_closed = true
+  self:drop_delays()
 end
 
 --- As `close`, and nothing more starts.
