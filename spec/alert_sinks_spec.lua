@@ -84,6 +84,20 @@ describe("the alertmanager sink", function()
     assert.is_true(alert.endsAt < os.date("!%FT%T", os.time() + 60))
   end)
 
+  it("is told an end that comes with its firing, whatever the filter says", function()
+    local receiver = mock.http()
+    local function is_firing(record)
+      return record.state == "firing"
+    end
+    local sinks = support.started("alertmanager", { url = receiver.url, filter = is_firing })
+    local function change(state)
+      return { type = "alert", name = "brief", state = state, time = 1, labels = {} }
+    end
+    sinks:write { change("firing"), change("resolved") }
+    local alerts = json.decode(receiver.await(1).body)
+    assert.equal(alerts[2].startsAt, alerts[2].endsAt)
+  end)
+
   it("repeats on time through reloads, even one that makes `resend` longer", function()
     local clock, sent_at = clocks.new(0, function() end), {}
     local world = {}

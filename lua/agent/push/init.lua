@@ -12,7 +12,7 @@ local QUEUE_BYTES = 8 * 2 ^ 20
 ---@field pack fun(records: table[], sample: table?, memory: table): agent.Parcel[]
 ---@field remind (fun(memory: table): agent.Parcel[])?  what to repeat, when nothing else is waiting
 ---@field remind_every number?
----@field needs (fun(record: table, memory: table): boolean)?  whatever the filter says
+---@field insist (fun(records: table[], wanted: table, memory: table))?  adds to what passed the filter
 
 ---@class agent.PushSink: agent.Sink
 ---@field job agent.CourierJob
@@ -71,8 +71,10 @@ function PushSink:write(records, sample)
   self.courier:add(self.packer.pack(records, sample, self.memory))
 end
 
-function PushSink:needs(record)
-  return self.packer.needs ~= nil and self.packer.needs(record, self.memory)
+function PushSink:insist(records, wanted)
+  if self.packer.insist then
+    self.packer.insist(records, wanted, self.memory)
+  end
 end
 
 function PushSink:is_idle()

@@ -40,11 +40,19 @@ local function key_of(record)
 end
 
 --- An alert that was sent is repeated until its end is, so no filter may hold that back.
----@param record table
+---@param records table[]
+---@param wanted table<table, any>
 ---@param firing table<string, table>
----@return boolean
-local function ends_one_sent(record, firing)
-  return record.type == "alert" and record.state ~= "firing" and firing[key_of(record)] ~= nil
+local function want_ends(records, wanted, firing)
+  local begun = {}
+  for _, record in ipairs(records) do
+    local key = record.type == "alert" and key_of(record)
+    if key and record.state == "firing" then
+      begun[key] = wanted[record]
+    elseif key and (firing[key] or begun[key]) then
+      wanted[record] = true
+    end
+  end
 end
 
 --- `firing` holds what was last sent of each alert that fires: only the same labels resolve it.
@@ -111,7 +119,7 @@ return {
       end,
     })
     return push.sink(runtime, given, route, {
-      needs = ends_one_sent,
+      insist = want_ends,
       remind = remind,
       remind_every = resend,
       pack = function(records, _, firing)

@@ -37,7 +37,7 @@ meter.describe(sinks.DROPPED, "Lines, points, records or alerts that a sink lost
 ---@field open fun(self: any, has_predecessor: boolean): true?, string?  leaves what it will adopt
 ---@field adopt fun(self: any, predecessor: any)  takes what it holds and has yet to send
 ---@field write fun(self: any, records: table[], sample: table?)
----@field needs (fun(self: any, record: table): boolean)?  whatever its filter says
+---@field insist (fun(self: any, records: table[], wanted: table<table, any>))?  overrules its filter
 ---@field is_idle (fun(self: any): boolean)?  false while it holds what has yet to go out
 ---@field hurry (fun(self: any))?  the end is near
 ---@field close fun(self: any)
@@ -217,11 +217,16 @@ end
 ---@param records table[]
 ---@return table[]
 function Sinks:filter(entry, records)
-  local passed, what = {}, "the filter of the " .. entry.what
+  local wanted, passed, what = {}, {}, "the filter of the " .. entry.what
   for _, record in ipairs(records) do
-    local ok, wanted = self.runtime:call(what, entry.filter, record)
-    local is_needed = entry.sink.needs and entry.sink:needs(record)
-    passed[#passed + 1] = (ok and wanted or is_needed) and record or nil
+    local ok, verdict = self.runtime:call(what, entry.filter, record)
+    wanted[record] = ok and verdict or nil
+  end
+  if entry.sink.insist then
+    entry.sink:insist(records, wanted)
+  end
+  for _, record in ipairs(records) do
+    passed[#passed + 1] = wanted[record] and record or nil
   end
   return passed
 end
