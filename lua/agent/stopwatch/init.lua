@@ -103,7 +103,9 @@ function Stopwatch:await_final_records()
   local world, books = self.runtime.world, assert(view.tree_of(self.tree)).books
   local began = world.monotonic()
   self:sample()
-  while books:occupancy() > self.tree.processes and world.monotonic() < began + EXITS_TIMEOUT do
+  -- No more than these, since what the command left behind may keep forking.
+  local exits = (self.tree.exited_total or 0) + books:occupancy() - self.tree.processes
+  while (self.tree.exited_total or 0) < exits and world.monotonic() < began + EXITS_TIMEOUT do
     self.is_exact = self.is_exact and world.monotonic() < began + FINAL_RECORDS_TIMEOUT
     self.runtime:sleep(FINAL_RECORDS_POLL)
     self:sample()
