@@ -17,8 +17,12 @@ struct request {
 static struct value read_live(const char *root, const struct request *request,
                               struct ports *ports) {
     struct stat_line stat;
-    int folder =
-        request->pid ? leaderless_open(root, request->pid, request->start_ns, &stat) : -ESRCH;
+    if (!request->pid)
+        return value_unknown(-ESRCH);
+    /* A thread's folder counts only its own. */
+    bool is_total = request->field == FIELD_READ_BYTES || request->field == FIELD_WRITE_BYTES;
+    int folder = is_total ? proc_open_process(root, request->pid, request->start_ns, &stat)
+                          : leaderless_open(root, request->pid, request->start_ns, &stat);
     if (folder < 0)
         return value_unknown(folder);
     struct value value = proc_field(folder, &stat, ports, request->field);
