@@ -57,6 +57,8 @@ describe("a snapshot", function()
     assert.same(pids { root.pid, worker }, found { pid = { worker, root.pid } })
     assert.same(pids { root.pid, worker }, found { { name = name }, { pid = worker } })
     assert.same({}, found { name = {} })
+    assert.same({ worker }, found { parent = { { pid = root.pid }, { name = "nobody has it" } } })
+    assert.same({}, found { parent = { { pid = root.pid }, except = { pid = root.pid } } })
     assert.same({ root.pid }, found { except = { name = "worker" } })
     assert.same(
       { worker },

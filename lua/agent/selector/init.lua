@@ -60,8 +60,10 @@ end
 ---@param given any
 ---@return any[]
 local function values_of(key, given)
+  -- A list of selectors is one selector.
   local is_list = type(given) == "table"
-    and (given[1] ~= nil or key.check ~= options.table and not next(given))
+    and key.check ~= options.table
+    and (given[1] ~= nil or not next(given))
   local what, values = ('selector key "%s"'):format(key.name), {}
   for index, value in ipairs(is_list and given or { given }) do
     values[index] = options.argument(what, value, key.check)
