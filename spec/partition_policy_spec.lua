@@ -1,10 +1,12 @@
 local cores = require("spec.support.cores")
+local files = require("core.files")
 local rig = require("spec.support.rig")
 local uv = require("luv")
 
 local set, allowed, await_allowed = cores.set, cores.allowed, cores.await_allowed
 local spec, start, command, program = cores.spec, cores.start, cores.command, cores.program
 local ANY, GUEST, V2 = {}, { guest = true }, { version = 2 }
+local PF_EXITING = 4
 local MOVE = { move = true }
 
 local function await_owners(part, wanted)
@@ -63,7 +65,13 @@ describe("an assigned tree", function()
     for _ = 1, cores.in_guest and 1 or 10 do
       rig.pause(0.05)
       assert(part:assign(tree, site.last, MOVE))
-      assert.equal("", rig.read(home .. "/cgroup.procs"))
+      -- The kernel does not move a process that is exiting.
+      for pid in rig.read(home .. "/cgroup.procs"):gmatch("%d+") do
+        local flags = (files.read("/proc/" .. pid .. "/stat") or ""):match(
+          "%)" .. (" %S+"):rep(6) .. " (%d+)"
+        )
+        assert.is_true(not flags or bit.band(tonumber(flags), PF_EXITING) ~= 0, pid)
+      end
       assert(part:release("db"))
       assert(part:destroy())
       assert.equal(home, cores.folder_of(shell.pid))
