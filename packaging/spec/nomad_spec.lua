@@ -159,6 +159,11 @@ describe("the Nomad job", function()
     for _, event in ipairs(task.Events) do
       exit = event.Type == "Terminated" and event or exit
     end
-    assert.same({ 0, 0, 0 }, { task.Restarts, exit.ExitCode, exit.Signal })
+    assert.equal(0, task.Restarts)
+    -- No process can give this code: Nomad does, when it loses its executor before the status.
+    if exit.ExitCode == -1 and exit.Message:find("^executor") then
+      return pending("Nomad did not learn how the agent ended: " .. exit.Message)
+    end
+    assert.same({ 0, 0 }, { exit.ExitCode, exit.Signal }, exit.DisplayMessage)
   end)
 end)
