@@ -2,6 +2,7 @@
 --- so no message here shows one.
 local errors = require("agent.errors")
 local task = require("agent.task")
+local trimmed = require("agent.trimmed")
 local version = require("agent.version")
 
 local http = {}
@@ -20,14 +21,15 @@ local DEFAULT_HEADERS = { ["user-agent"] = "agent/" .. version }
 ---@param value any
 ---@return agent.Url
 function http.url(value)
-  local text = type(value) == "string" and value:match("^%s*(.-)%s*$") or ""
+  local text = type(value) == "string" and trimmed(value) or ""
   local scheme, authority, rest = text:match("^([Hh][Tt][Tt][Pp][Ss]?://)([^/?#]+)(.*)$")
   if not scheme then
     errors.misuse('the url must be text that starts with "http://" or "https://" and a host')
   elseif text:find("[%c ]") then
     errors.misuse("the url has a space or a control character; write a space as %%20")
   end
-  local place = authority:match("[^@]*$"):lower()
+  local credentials = authority:match("^(.*)@")
+  local place = authority:sub(credentials and #credentials + 2 or 1):lower()
   local host, port = place:match("^(%b[])(.*)$")
   if not host then
     host, port = place:match("^([^:]*)(.*)$")
@@ -38,7 +40,7 @@ function http.url(value)
   return {
     text = text,
     origin = scheme:lower() .. place,
-    credentials = authority:match("^(.*)@"),
+    credentials = credentials,
     rest = rest,
     is_loopback = host == "localhost" or host == "[::1]" or host:find("^127%.[%d.]+$") ~= nil,
   }
@@ -55,13 +57,13 @@ function http.headers(value)
     elseif type(given) ~= "string" and type(given) ~= "number" then
       errors.misuse('the header "%s" must be text or a number', name)
     end
-    local trimmed = tostring(given):match("^%s*(.-)%s*$")
-    if trimmed:find("%c") then
+    local text = trimmed(tostring(given))
+    if text:find("%c") then
       errors.misuse('the header "%s" has a line break or another control character', name)
     elseif headers[name:lower()] then
       errors.misuse('the header "%s" is given twice', name:lower())
     end
-    headers[name:lower()] = trimmed
+    headers[name:lower()] = text
   end
   return headers
 end

@@ -1,5 +1,6 @@
 --- Sending over TCP or UDP from a task.
 local task = require("agent.task")
+local trimmed = require("agent.trimmed")
 
 local socket = {}
 
@@ -14,7 +15,7 @@ local socket = {}
 ---@return agent.Target?
 ---@return string? expected
 function socket.target(value)
-  local text = type(value) == "string" and value:lower():match("^%s*(.-)/?%s*$") or ""
+  local text = type(value) == "string" and trimmed(value):lower():gsub("/$", "") or ""
   local protocol, place, digits = text:match("^(%a+)://(.+):(%d+)$")
   local host = place and (place:match("^%[([%w:.%%_-]+)%]$") or place:match("^[%w._-]+$"))
   local port = tonumber(digits) or 0

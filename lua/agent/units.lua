@@ -14,7 +14,7 @@ end
 local function parse(value, scale)
   if type(value) == "string" then
     local total = nil
-    local rest = value:lower():gsub("([%d.]+)%s*(%a+)", function(digits, unit)
+    local rest = value:lower():gsub("%f[%d.]([%d.]+)%s*(%a+)", function(digits, unit)
       local number = tonumber(digits)
       if number and scale[unit] then
         total = (total or 0) + number * scale[unit]

@@ -2,6 +2,7 @@
 local errors = require("agent.errors")
 local http = require("agent.http")
 local options = require("agent.options")
+local trimmed = require("agent.trimmed")
 
 local endpoint = {}
 
@@ -37,24 +38,17 @@ local function is_passing_trouble(status)
   return status == 429 or status >= 500
 end
 
---- In two steps, since one pattern would take quadratic time on nothing but spaces.
----@param text string
----@return string?  nil if nothing is left
-local function trimmed(text)
-  return (text:match("^.*%S") or ""):match("%S.*")
-end
-
 ---@param world agent.World
 ---@param path string
 ---@return string? token
 ---@return string? problem
 local function read_token(world, path)
   local content, problem = world.read(path)
-  local token = content and trimmed((content:gsub("^\239\187\191", "")))
-  if token and not token:find("%c") then
+  local token = trimmed(((content or ""):gsub("^\239\187\191", "")))
+  if token ~= "" and not token:find("%c") then
     return token
   end
-  problem = problem or token and "it must be one line of text" or "it is empty"
+  problem = problem or token == "" and "it is empty" or "it must be one line of text"
   return nil, ("cannot use the token_file %s: %s"):format(path, problem)
 end
 
@@ -100,7 +94,7 @@ local function failure_in(reply, protocol)
   end
   local said = status < 400 and "redirects are not followed" or trimmed(reply.body)
   return {
-    problem = ("status %d%s"):format(status, said and ": " .. said or ""),
+    problem = ("status %d%s"):format(status, said ~= "" and ": " .. said or ""),
     retry = (protocol.retries or is_passing_trouble)(status),
     after = reply.retry_after,
   }
