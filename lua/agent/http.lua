@@ -80,11 +80,11 @@ end
 function http.parse_headers(head)
   local headers = {}
   for line in head:gmatch("[^\r\n]+") do
-    local name, value = line:match("^([^:%s]+):%s*(.*)$")
+    local name, value = line:match("^([^:%s]+):(.*)$")
     if line:find("^HTTP/") then
       headers = {} -- those before were an interim reply's, or a proxy's
     elseif name then
-      name, value = name:lower(), value:match("^.*%S") or ""
+      name, value = name:lower(), trimmed(value)
       headers[name] = headers[name] and headers[name] .. ", " .. value or value
     end
   end

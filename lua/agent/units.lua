@@ -14,6 +14,7 @@ end
 local function parse(value, scale)
   if type(value) == "string" then
     local total = nil
+    -- The frontier keeps a long number from being tried again at each of its digits.
     local rest = value:lower():gsub("%f[%d.]([%d.]+)%s*(%a+)", function(digits, unit)
       local number = tonumber(digits)
       if number and scale[unit] then
